@@ -1,0 +1,1 @@
+"""Connectors: one module for each type of source."""

@@ -1,0 +1,3 @@
+from whyrank.cli.main import run
+
+run()

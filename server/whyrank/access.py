@@ -1,0 +1,103 @@
+"""Who is asking, and which part of the index they are looking at."""
+
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import TypeAlias
+
+from pathspec import GitIgnoreSpec
+
+from whyrank.errors import InvalidInputError
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    """A named reader, or with no name the index's owner, who sees everything."""
+
+    name: str | None
+    groups: tuple[str, ...] = ()
+
+    @property
+    def is_owner(self) -> bool:
+        return self.name is None
+
+    @property
+    def principals(self) -> tuple[str, ...]:
+        return ("everyone", f"user:{self.name}", *(f"group:{group}" for group in self.groups))
+
+
+OWNER = Caller(None)
+
+
+def check_reader(reader: str) -> str:
+    kind, _, name = reader.partition(":")
+    if reader != "everyone" and not (kind in ("user", "group") and name):
+        raise InvalidInputError(f"{reader!r} is not a reader. Write everyone, user:NAME or group:NAME.")
+    return reader
+
+
+def is_under(document: str, prefix: str) -> bool:
+    """Whether the id is the prefix or lies below it. The empty prefix holds every id."""
+    return not prefix or document == prefix or document.startswith(prefix + "/")
+
+
+def with_folders(document: str) -> list[str]:
+    """The id, and each folder above it with its closing slash."""
+    return [document, *(document[: at + 1] for at, character in enumerate(document) if character == "/")]
+
+
+@lru_cache(maxsize=64)
+def compile_globs(globs: tuple[str, ...]) -> GitIgnoreSpec:
+    try:
+        return GitIgnoreSpec.from_lines(globs)
+    except ValueError as error:
+        raise InvalidInputError(f"Cannot use this exclude pattern: {error}. Write it as in .gitignore.") from error
+
+
+@dataclass(frozen=True, slots=True)
+class Exclusion:
+    """Globs as in .gitignore, counted from the folder `base` of a source."""
+
+    globs: tuple[str, ...] = ()
+    base: str = ""
+
+    def matches(self, document: str) -> bool:
+        relative = document.removeprefix(self.base).lstrip("/")
+        return bool(self.globs and relative) and compile_globs(self.globs).match_file(relative)
+
+
+@dataclass(frozen=True, slots=True)
+class Part:
+    """A source, or one folder or file of it."""
+
+    source: int
+    prefix: str = ""
+    exclusion: Exclusion = Exclusion()
+
+    @property
+    def is_whole(self) -> bool:
+        return not self.prefix and not self.exclusion.globs
+
+    def holds(self, source: int, document: str) -> bool:
+        return source == self.source and is_under(document, self.prefix) and not self.exclusion.matches(document)
+
+    def narrowed(self, prefix: str) -> "Part":
+        return replace(self, prefix=prefix)
+
+
+Scope: TypeAlias = tuple[Part, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class View:
+    """All that one request may read."""
+
+    caller: Caller
+    scope: Scope
+
+    @property
+    def sources(self) -> tuple[int, ...]:
+        return tuple(sorted({part.source for part in self.scope}))
+
+    @property
+    def is_whole_sources(self) -> bool:
+        return self.caller.is_owner and all(part.is_whole for part in self.scope)

@@ -1,0 +1,1 @@
+"""Text to keyword terms, the same way for passages and for queries."""

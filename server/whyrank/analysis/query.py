@@ -1,0 +1,107 @@
+"""A query as weighted clauses. There is no syntax to get wrong: quotes only ever add a clause."""
+
+import re
+from collections.abc import Iterator, Sequence, Set
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from whyrank.analysis.terms import UNIT, WORD_BY_ITSELF, exact_term, index_terms, pairs, take_apart, units, word_terms
+
+QUOTED = re.compile(r'["“„]([^"“”„]+)["”“]')
+HYPHENATED_WORD = re.compile(r"[^\W\d_]+(?:-[^\W\d_]+)+")
+MOST_PHRASES = 16
+"""Phrases are the costly clauses, and a pasted log holds hundreds."""
+HYPHENATED_WEIGHT = 0.25
+EXACT_WEIGHT = 1.5
+
+FILLER = frozenset(
+    """a about am an and any are as at be been being but by can could did do does for from had has have how i if in
+    into is it its me my of on or our should so such t than that the their them then there these they this those to
+    was we were what when where which who whom whose why will with would you your""".split()  # noqa: SIM905
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Clause:
+    label: str
+    kind: Literal["word", "exact", "phrase"]
+    variants: tuple[tuple[str, ...], ...]
+    """Ways to match it, one or two for each language. Each is a term, or several in a row."""
+    weight: float = 1.0
+
+
+def parse_query(query: str, languages: Sequence[str]) -> list[Clause]:
+    """`languages` are those of the index: a query is too short to tell its own."""
+    phrases = [clause for quoted in QUOTED.findall(query) for clause in _quoted(quoted, languages)]
+    words = list(_clauses(query, languages, FILLER)) or list(_clauses(query, languages, frozenset()))
+    merged: dict[tuple[tuple[str, ...], ...], Clause] = {}
+    for clause in phrases + words:
+        earlier = merged.get(clause.variants)
+        merged[clause.variants] = replace(earlier, weight=earlier.weight + clause.weight) if earlier else clause
+    surplus = set([clause for clause in merged.values() if clause.kind == "phrase"][MOST_PHRASES:])
+    return [clause for clause in merged.values() if clause not in surplus]
+
+
+def matching_spans(text: str, terms: Set[str], languages: Sequence[str]) -> list[tuple[int, int]]:
+    """Where in the text any of the terms stands."""
+    spans = []
+    for unit in UNIT.finditer(text):
+        if not unit["run"]:
+            if any(terms & set(index_terms(unit[0], language)) for language in languages):
+                spans.append(unit.span())
+            continue
+        for term in terms & set(index_terms(unit[0], languages[0])):
+            found = re.finditer(re.escape(term), unit[0])
+            spans += [(unit.start() + at.start(), unit.start() + at.end()) for at in found]
+    return sorted(spans)
+
+
+def _clauses(query: str, languages: Sequence[str], filler: Set[str]) -> Iterator[Clause]:
+    for unit in units(query):
+        text = unit[0]
+        if unit["run"]:
+            yield from (Clause(pair, "word", ((pair,),)) for pair in pairs(text))
+            # A Korean word may be one syllable, followed in the text by other particles than in the query.
+            singles = WORD_BY_ITSELF.findall(text) if len(text) > 1 else []
+            yield from (Clause(single, "word", ((single,),), HYPHENATED_WEIGHT) for single in singles)
+        elif text.lower() not in filler or (len(text) > 1 and text.isupper() and not query.isupper()):
+            yield from _compound(text, languages, filler)
+
+
+def _compound(text: str, languages: Sequence[str], filler: Set[str]) -> Iterator[Clause]:
+    words, joined, exact = take_apart(text)
+    if len(words) == 1:
+        yield from (_word(word, languages, 1.0) for word in words + joined)
+        yield from (_exact(name, EXACT_WEIGHT) for name in exact)
+    elif not joined and HYPHENATED_WORD.fullmatch(text):
+        yield from (_word(word, languages, 1.0) for word in words if word.lower() not in filler)
+        yield _exact(text, HYPHENATED_WEIGHT)
+    else:
+        # Its words together weigh as one, so that no repeating of them beats the exact form.
+        yield from (_word(word, languages, 1 / len(words)) for word in words)
+        yield _phrase(words, languages, 0.5)
+        share = EXACT_WEIGHT / (len(joined) + len(exact))
+        yield from (_word(word, languages, share) for word in joined)
+        yield from (_exact(name, share) for name in exact)
+
+
+def _quoted(text: str, languages: Sequence[str]) -> Iterator[Clause]:
+    words = [word for unit in units(text) for word in (pairs(unit[0]) if unit["run"] else take_apart(unit[0]).words)]
+    if len(words) == 1:
+        yield _word(words[0], languages, 1.0)
+    elif words:
+        yield _phrase(words, languages, len(words))
+
+
+def _word(word: str, languages: Sequence[str], weight: float) -> Clause:
+    terms = dict.fromkeys(term for language in languages for term in word_terms(word, language))
+    return Clause(word.lower(), "word", tuple((term,) for term in terms), weight)
+
+
+def _exact(name: str, weight: float) -> Clause:
+    return Clause(name.lower(), "exact", ((exact_term(name),),), weight)
+
+
+def _phrase(words: list[str], languages: Sequence[str], weight: float) -> Clause:
+    variants = dict.fromkeys(tuple(word_terms(word, language)[0] for word in words) for language in languages)
+    return Clause(f'"{" ".join(words).lower()}"', "phrase", tuple(variants), weight)

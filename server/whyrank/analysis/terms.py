@@ -1,0 +1,141 @@
+"""The terms that text is indexed under.
+
+Text is a row of units. A run of a script without spaces gives overlapping pairs of characters. A compound such as
+`os.path.isFile` gives its words in order, so that any stretch of it can be sought as a phrase, and its whole forms.
+"""
+
+import unicodedata
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import pairwise
+from typing import NamedTuple
+
+import regex
+from tantivy import Filter, TextAnalyzerBuilder, Tokenizer
+
+from whyrank.analysis.language import ENGLISH, LATIN_LANGUAGES, STEMMER_VERSION, script_of, stem
+
+ANALYSIS_VERSION = f"1/{STEMMER_VERSION}"
+"""Raise the number with any change to the terms: indexes then rebuild their keywords from the catalog."""
+
+LONGEST_TERM = 160
+LONGEST_CACHED_TOKEN = 32
+SHORT_HASH = 7
+
+_SPACELESS = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー]"
+_LETTER = rf"[[\p{{L}}\p{{N}}\p{{M}}]--{_SPACELESS}]"
+UNIT = regex.compile(
+    rf"(?P<run>[{_SPACELESS}&&[\p{{L}}\p{{N}}\p{{M}}]]++)"
+    rf"|_{{0,2}}(?!\p{{M}}){_LETTER}++(?:(?:[_./\\:@-]{{1,3}}|->){_LETTER}++)*+(?:__|(?:\+\+|\#)(?!{_LETTER}))?",
+    regex.V1,
+)
+GRAPHEME = regex.compile(r"\X")
+WORD_BY_ITSELF = regex.compile(r"[\p{Han}\p{Hangul}]")
+PIECE = regex.compile(r"[\p{L}\p{N}\p{M}]+")
+BETWEEN_NAMES = regex.compile(r"[./\\:@]+|->")
+BETWEEN_WORDS = regex.compile(
+    r"(?<=\p{Ll})(?=\p{Lu})|(?<=\p{Lu})(?=\p{Lu}\p{Ll}{2})|(?<=\p{L})(?=\p{N})|(?<=\p{N})(?=\p{L})"
+)
+HASH = regex.compile(rf"(?=.*[0-9])(?=.*[a-f])[0-9a-f]{{{SHORT_HASH},}}", regex.IGNORECASE)
+UNSPOKEN = regex.compile(r"\p{Cf}|(?<=\p{L})['’][sS]\b")
+ACCENTS = regex.compile(r"(?<=[\p{Latin}\p{Greek}\p{Hebrew}\p{Arabic}])\p{M}+")
+TO_ASCII = TextAnalyzerBuilder(Tokenizer.raw()).filter(Filter.ascii_fold()).build()
+
+
+class Compound(NamedTuple):
+    words: list[str]
+    """Its smallest parts, in order."""
+    joined: list[str]
+    """Words written without a separator, as one: `isFile`, `A1932`; and the short form of a hash."""
+    exact: list[str]
+    """Forms with their separators: the whole, and each name in it that has any."""
+
+
+class Terms(NamedTuple):
+    ordered: tuple[str, ...]
+    extra: tuple[str, ...]
+
+
+def index_terms(text: str, language: str) -> list[str]:
+    """The ordered terms come first, so that no extra one breaks a phrase."""
+    ordered: list[str] = []
+    extra: list[str] = []
+    for token in text.split():
+        terms = (_cached_terms if len(token) <= LONGEST_CACHED_TOKEN else _token_terms)(token, language)
+        ordered += terms.ordered
+        extra += terms.extra
+    return ordered + extra
+
+
+def units(text: str) -> Iterator[regex.Match[str]]:
+    """Matches of `UNIT` in the normalised text."""
+    return UNIT.finditer(unicodedata.normalize("NFKC", UNSPOKEN.sub("", text)))
+
+
+def pairs(run: str) -> list[str]:
+    characters = GRAPHEME.findall(run)
+    return [first + second for first, second in pairwise(characters)] or [run[:LONGEST_TERM]]
+
+
+def take_apart(compound: str) -> Compound:
+    words: list[str] = []
+    joined: list[str] = []
+    for piece in PIECE.findall(compound):
+        if HASH.fullmatch(piece):
+            words.append(piece)
+            joined += [piece[:SHORT_HASH]] if len(piece) > SHORT_HASH else []
+        else:
+            parts = BETWEEN_WORDS.split(piece)
+            words += parts
+            joined += [piece] if len(parts) > 1 else []
+    names = dict.fromkeys([compound, *BETWEEN_NAMES.split(compound)])
+    return Compound(words, joined, [name for name in names if name and not PIECE.fullmatch(name)])
+
+
+def exact_term(name: str) -> str:
+    return fold(name.casefold()).replace("\\", "/")[:LONGEST_TERM]
+
+
+def word_terms(word: str, language: str) -> tuple[str, ...]:
+    """The word's term, and the one that it would have without its accents if that differs."""
+    lower = word[:LONGEST_TERM].casefold()
+    plain = fold(lower)
+    script = script_of(plain)
+    if script is None or any(character.isdigit() for character in plain):
+        return (plain,)
+    if script != "latin":
+        return (stem(plain, script),)
+    algorithm = LATIN_LANGUAGES[language]
+    if language == ENGLISH:
+        return (stem(plain, algorithm),)
+    # The tag keeps one language's stem from matching another language's word.
+    return tuple(dict.fromkeys(f"{language}|{fold(stem(form, algorithm))}" for form in (lower, plain)))
+
+
+def fold(word: str) -> str:
+    """Without accents. Marks that are vowels, as in Hindi, stay."""
+    if word.isascii():
+        return word
+    bare = unicodedata.normalize("NFC", ACCENTS.sub("", unicodedata.normalize("NFD", word)))
+    return "".join(TO_ASCII.analyze(bare))
+
+
+def _token_terms(token: str, language: str) -> Terms:
+    ordered: list[str] = []
+    extra: list[str] = []
+    for unit in units(token):
+        if run := unit["run"]:
+            ordered += pairs(run)
+            extra += WORD_BY_ITSELF.findall(run) if len(run) > 1 else []
+            continue
+        compound = take_apart(unit[0])
+        for word in compound.words:
+            term, *unaccented = word_terms(word, language)
+            ordered.append(term)
+            extra += unaccented
+        extra += [term for word in compound.joined for term in word_terms(word, language)]
+        extra += map(exact_term, compound.exact)
+    return Terms(tuple(ordered), tuple(extra))
+
+
+_cached_terms = lru_cache(maxsize=65536)(_token_terms)

@@ -1,0 +1,180 @@
+"""The arguments of each operation: one definition for the tools, the command line and the Python API."""
+
+from collections.abc import Mapping
+from os import PathLike, fspath
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, FiniteFloat, ValidationError
+
+from whyrank.access import check_reader
+from whyrank.durations import parse_duration
+from whyrank.errors import InvalidInputError, choices
+from whyrank.filters import OPERATOR_CHARACTERS, Value
+
+LONGEST_QUERY = 20_000
+LONGEST_INLINE_TEXT = 32_000_000
+MOST_DOCUMENTS_A_CALL = 10_000
+MOST_TOKENS = 20_000
+LONGEST_FIELD_NAME = 64
+MOST_PROBLEMS_LISTED = 3
+
+
+def _as_list(value: object) -> object:
+    return [value] if isinstance(value, str | PathLike) else value
+
+
+def _as_text(value: object) -> object:
+    return fspath(value) if isinstance(value, PathLike) else value
+
+
+def _has_words(query: str) -> str:
+    if not query.strip():
+        raise InvalidInputError("The query is empty. Give a question or a few words to look for.")
+    return query
+
+
+def _is_duration(text: str) -> str:
+    parse_duration(text)
+    return text
+
+
+def _usable_as_fields(metadata: dict[str, Any]) -> dict[str, Any]:
+    for name in metadata:
+        if name != name.strip() or not name.isprintable() or any(sign in name for sign in OPERATOR_CHARACTERS):
+            raise InvalidInputError(
+                f"The metadata key {name!r} could not be used in a filter. "
+                f"Rename it without {' '.join(OPERATOR_CHARACTERS)} and without spaces at its ends."
+            )
+    if (modified := metadata.get("modified")) is not None and Value.of(str(modified)).instant is None:
+        raise InvalidInputError(f"The metadata value modified={modified!r} must be a date such as 2026-10-01.")
+    return metadata
+
+
+Name = Annotated[str, Field(min_length=1, max_length=2000, pattern=r"^[^\x00]*$"), BeforeValidator(_as_text)]
+Names = Annotated[list[Name], Field(max_length=500), BeforeValidator(_as_list)]
+Readers = Annotated[list[Annotated[Name, AfterValidator(check_reader)]], BeforeValidator(_as_list)]
+Duration = Annotated[str, Field(max_length=40), AfterValidator(_is_duration)]
+FieldName = Annotated[str, Field(min_length=1, max_length=LONGEST_FIELD_NAME)]
+FieldValue = Annotated[str, Field(max_length=2000)] | bool | int | FiniteFloat
+TokenBudget = Annotated[int, Field(ge=100, le=MOST_TOKENS)]
+
+
+class Arguments(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False, defer_build=True
+    )
+
+
+class SearchArguments(Arguments):
+    query: Annotated[str, Field(max_length=LONGEST_QUERY), AfterValidator(_has_words)] = Field(
+        description="A question, keywords or an identifier. Never syntax. Double-quoted words also count as a phrase."
+    )
+    limit: int = Field(5, ge=1, le=100, description="Most hits to return.")
+    mode: Literal["hybrid", "keyword", "vector"] = Field(
+        "hybrid", description="keyword matches words, vector matches meaning, hybrid fuses both."
+    )
+    fusion: Literal["auto", "rrf", "convex"] = Field(
+        "auto", description="How hybrid fuses: calibrated scores (auto), reciprocal ranks (rrf) or min-max (convex)."
+    )
+    alpha: float | None = Field(None, ge=0, le=1, description="Weight of the vector list; keywords get the rest.")
+    rrf_k: int = Field(60, ge=0, le=10_000, description="The constant k of rrf.")
+    sources: Names = Field([], description="Search only these sources, by name.")
+    where: Names = Field(
+        [],
+        description="Filters such as type=md, priority>=2, modified>2026-10-01 or path~docs/**. "
+        "All must hold, but several = on one field mean any of them.",
+    )
+    max_age: Duration | None = Field(
+        None, description="Such as 0s or 5m: sources last synced longer ago are read again first."
+    )
+    per_document: int = Field(2, ge=1, le=100, description="Most passages from one document.")
+    max_tokens: TokenBudget = Field(2000, description="Budget for the whole reply. Text shrinks before hits go.")
+
+
+class ExplainArguments(SearchArguments):
+    target: Name | None = Field(
+        None, description="A passage id, document id, path or URL that you expected among the results."
+    )
+    source: Name | None = Field(None, description="The target's source, if its id fits several documents.")
+
+
+class InlineDocument(Arguments):
+    id: Name = Field(description="Your name for it. The same id replaces the document.")
+    text: str = Field(max_length=LONGEST_INLINE_TEXT, description="Plain text, Markdown or code.")
+    title: str | None = Field(None, max_length=2000)
+    url: str | None = Field(None, max_length=2000)
+    metadata: Annotated[dict[FieldName, FieldValue | list[FieldValue] | None], AfterValidator(_usable_as_fields)] = (
+        Field({}, max_length=100, description="Fields for `where`: strings, numbers, booleans or lists of them.")
+    )
+    readers: Readers | None = Field(None, description="everyone, user:NAME or group:NAME. The owner always may read.")
+
+
+class IngestArguments(Arguments):
+    paths: Names = Field([], description="Files or folders to read now.")
+    documents: list[InlineDocument] = Field([], max_length=MOST_DOCUMENTS_A_CALL, description="Texts to store.")
+    source: str = Field(
+        "inline", max_length=100, pattern=r"^\w[\w .-]*$", description="The source that `documents` go into."
+    )
+    sync: Names = Field([], description="Names of sources to bring up to date.")
+    wait: float = Field(45, ge=0, le=3600, description="Seconds to wait before returning a job that is still running.")
+
+
+class FetchArguments(Arguments):
+    id: Name = Field(description="A hit's `id`, for the passage with its surroundings, or its `document`.")
+    source: Name | None = Field(None, description="Needed only if the id fits several documents.")
+    offset: int | None = Field(None, ge=0, le=10**12, description="The previous page's `next_offset`.")
+    max_tokens: TokenBudget = Field(2000, description="Budget for the page.")
+
+
+class StatusArguments(Arguments):
+    job: Name | None = Field(None, description="List only this job, as named by ingest.")
+
+
+class ForgetArguments(Arguments):
+    id: Name | None = Field(None, description="The document to remove, or one of its passages.")
+    source: Name | None = Field(None, description="The document's source. With no id, this whole source is removed.")
+
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def parse(model: type[Model], values: Mapping[str, Any], noun: str = "argument") -> Model:
+    """Validate `values`. A null counts as absent, since some hosts send one for each optional argument."""
+    if unknown := [name for name in values if name not in model.model_fields]:
+        raise InvalidInputError(f"Unknown {noun} {choices(unknown)}. Valid ones: {choices(model.model_fields)}.")
+    try:
+        return model.model_validate({name: value for name, value in values.items() if value is not None})
+    except ValidationError as error:
+        problems: dict[str, str] = {}
+        for problem in error.errors():
+            path = [str(step) for step in problem["loc"]]
+            if "metadata" in path[:-2] and "[key]" not in path:  # Every member of the union of types complains.
+                path = path[: path.index("metadata") + 2]
+                problem["msg"] = "Must be a string of up to 2000 characters, a number, a boolean or a list of them"
+            elif problem["type"] == "extra_forbidden" and path[0] == "documents":
+                problem["msg"] = f"Unknown key; valid ones are {choices(InlineDocument.model_fields)}"
+            problems.setdefault(".".join(path), problem["msg"])
+        listed = [f"Invalid {noun} {where}: {why}." for where, why in problems.items()]
+        raise InvalidInputError(" ".join(listed[:MOST_PROBLEMS_LISTED])) from None
+
+
+def flat_schema(model: type[BaseModel]) -> dict[str, Any]:
+    """The JSON schema without references or nullable unions, which some hosts strip or reject."""
+    schema = model.model_json_schema()
+    definitions = schema.pop("$defs", {})
+
+    def flatten(node: dict[str, Any]) -> dict[str, Any]:
+        if reference := node.pop("$ref", None):
+            node = definitions[reference.rpartition("/")[2]] | node
+        if options := [option for option in node.pop("anyOf", []) if option != {"type": "null"}]:
+            node = options[0] | node
+        if "properties" in node:
+            node["properties"] = {name: flatten(inner) for name, inner in node["properties"].items()}
+        elif node.get("type") == "object":
+            node["additionalProperties"] = True
+        if "items" in node:
+            node["items"] = flatten(node["items"])
+        noise = ("title", "pattern", "minLength", "maxLength", "maxItems", "maxProperties", "propertyNames")
+        return {key: value for key, value in node.items() if key not in noise and value not in (None, [], {})}
+
+    return flatten(schema)

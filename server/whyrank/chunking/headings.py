@@ -1,0 +1,69 @@
+"""The headings of Markdown and of underlined text such as reStructuredText."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from whyrank.records import Format
+
+LONGEST_HEADING = 200
+FRONT_MATTER = re.compile(r"---\n[\w\"'#].{0,10000}?\n(?:---|\.\.\.)\n", re.DOTALL)
+FENCE = re.compile(r"\s*(`{3,}(?!.*`)|~{3,})")
+HASHES = re.compile(r" {0,3}(#{1,6})[ \t]+(\S.*)")
+RULE = re.compile(r"([-=~^*#+\"'`_])\1{2,}")
+LINK = re.compile(r"!?\[([^\[\]]*)\]\([^()]*\)")
+MARKUP = re.compile(r":[a-z:]+:`[!~]?|`|\*\*|\s\{#[^{}]*\}$|\s#+$")
+
+
+class Heading(NamedTuple):
+    start: int
+    end: int
+    level: int
+    text: str
+
+
+def find_headings(text: str, format: Format) -> list[Heading]:
+    if format == "code":
+        return []
+    return [heading for heading in _headings(text, format == "markdown") if heading.text]
+
+
+def _headings(text: str, is_markdown: bool) -> Iterator[Heading]:
+    front_matter = FRONT_MATTER.match(text)
+    end = front_matter.end() if front_matter else 0
+    styles: dict[tuple[str, bool], int] = {}
+    fence = ""
+    paragraph: list[tuple[int, str]] = []
+    for whole_line in text[end:].split("\n"):
+        start, end, line = end, end + len(whole_line) + 1, whole_line.rstrip()
+        if fence:
+            if line.lstrip().startswith(fence) and not line.lstrip().strip(fence[0]):
+                fence = ""
+        elif is_markdown and (opening := FENCE.match(line)):
+            fence, paragraph = opening[1], []
+        elif is_markdown and (hashes := HASHES.match(line)):
+            yield Heading(start, end, len(hashes[1]), _plain(hashes[2]))
+            paragraph = []
+        elif 0 < len(paragraph) <= 2 and RULE.fullmatch(line) and _is_underlined(paragraph, line, is_markdown):
+            style = (line[0], len(paragraph) == 2)
+            level = "=-".index(line[0]) + 1 if is_markdown else styles.setdefault(style, len(styles) + 1)
+            yield Heading(paragraph[0][0], end, level, _plain(paragraph[-1][1]))
+            paragraph = []
+        elif line:
+            paragraph.append((start, line))
+        else:
+            paragraph = []
+
+
+def _is_underlined(paragraph: list[tuple[int, str]], rule: str, is_markdown: bool) -> bool:
+    title = paragraph[-1][1]
+    if RULE.fullmatch(title) or len(title) > LONGEST_HEADING:
+        return False
+    if is_markdown:
+        return len(paragraph) == 1 and rule[0] in "=-" and not title.startswith(("- ", "* ", "|", ">", "    "))
+    has_overline = paragraph[0][1] == rule
+    return (has_overline or (len(paragraph) == 1 and not title[0].isspace())) and 2 * len(rule) >= len(title.strip())
+
+
+def _plain(heading: str) -> str:
+    return " ".join(MARKUP.sub("", LINK.sub(r"\1", heading[: 3 * LONGEST_HEADING])).split())[:LONGEST_HEADING]

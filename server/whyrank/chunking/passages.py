@@ -1,0 +1,108 @@
+"""Splitting. Sizes are estimated from bytes, so that passages need no tokenizer and outlive a change of model."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from pathlib import PurePosixPath
+from typing import NamedTuple
+
+from semantic_text_splitter import MarkdownSplitter, TextSplitter
+
+from whyrank.chunking.headings import LONGEST_HEADING, Heading, find_headings
+from whyrank.records import Document, Format, Passage
+
+DEFAULT_PASSAGE_TOKENS = 512
+BYTES_A_TOKEN = 4
+SCRAP_SHARE = 0.2
+"""A piece under this share of the size joins its neighbour, for which the splitter leaves room."""
+LONGEST_PREAMBLE = 200
+"""Labels, badges or front matter this short join the first heading's section."""
+BLOCK_PASSAGES = 32
+
+
+class Split(NamedTuple):
+    title: str
+    passages: list[Passage]
+
+
+class _Section(NamedTuple):
+    start: int
+    end: int
+    trail: tuple[Heading, ...]
+
+
+def split(document: Document, passage_tokens: int) -> Split:
+    text = document.text
+    headings = find_headings(text, document.format)
+    given_title = " ".join((document.title or "").split())[:LONGEST_HEADING]
+    title = given_title or _own_title(headings) or PurePosixPath(document.id).name or document.id
+    passages: list[Passage] = []
+    line = 1
+    for section in _sections(text, headings):
+        shown = " > ".join(dict.fromkeys([title, *(heading.text for heading in section.trail)]))
+        cuts = _cuts(text[section.start : section.end], document.format, passage_tokens)
+        for start, end in pairwise(section.start + cut for cut in cuts):
+            body = text[start:end]
+            inside = {heading.text for heading in section.trail if heading.start >= start}
+            above = dict.fromkeys([given_title, *(heading.text for heading in section.trail)])
+            context = " > ".join(name for name in above if name and name not in inside)
+            first_line = line + body.count("\n", 0, len(body) - len(body.lstrip()))
+            last_line = max(first_line, line + body.rstrip().count("\n"))
+            passages.append(Passage(body, start, first_line, last_line, shown, context))
+            line += body.count("\n")
+    return Split(title, passages)
+
+
+def _own_title(headings: list[Heading]) -> str:
+    """The first heading, if all the others fall under it."""
+    return headings[0].text if headings and all(other.level > headings[0].level for other in headings[1:]) else ""
+
+
+def _sections(text: str, headings: list[Heading]) -> Iterator[_Section]:
+    """Each heading starts a section, except that one with nothing under it joins its first subsection."""
+    start = 0
+    trail: tuple[Heading, ...] = ()
+    for heading in headings:
+        if trail:
+            stands_alone = heading.level <= trail[-1].level or bool(text[trail[-1].end : heading.start].strip())
+        else:
+            stands_alone = len(text[: heading.start].strip()) > LONGEST_PREAMBLE
+        if stands_alone:
+            yield _Section(start, heading.start, trail)
+            start = heading.start
+        trail = (*(above for above in trail if above.level < heading.level), heading)
+    yield _Section(start, len(text), trail)
+
+
+def _cuts(text: str, format: Format, passage_tokens: int) -> list[int]:
+    """Offsets that tile the text, from 0 to its length."""
+    bytes_a_character = round(len(text.encode()) / len(text)) if text else 1
+    size = passage_tokens * BYTES_A_TOKEN // bytes_a_character
+    if len(text) <= size:
+        return [0, len(text)]
+    scrap = int(size * SCRAP_SHARE)
+    starts = _piece_starts(text, format, size - scrap)
+    cuts = [0]
+    for start, end in pairwise([*starts[1:], len(text)]):
+        if end - cuts[-1] > size or min(start - cuts[-1], end - start) >= scrap:
+            cuts.append(start)
+    return [*cuts, len(text)]
+
+
+def _piece_starts(text: str, format: Format, size: int) -> list[int]:
+    """The splitter is fed a block at a time, since its work grows faster than its input."""
+    splitter = MarkdownSplitter(size) if format == "markdown" else TextSplitter(size)
+    starts: list[int] = []
+    at, block = 0, size * BLOCK_PASSAGES
+    while at < len(text):
+        found = [at + offset for offset, _ in splitter.chunk_indices(text[at : at + block])]
+        if at + block < len(text) and len(found) > 1:
+            at = found.pop()  # The block's end may have cut it short.
+        else:
+            at += block
+        starts += found
+    return [_with_indent(text, start) for start in starts]
+
+
+def _with_indent(text: str, start: int) -> int:
+    line_start = text.rfind("\n", max(0, start - 80), start) + 1
+    return line_start if line_start and not text[line_start:start].strip() else start

@@ -1,0 +1,186 @@
+"""Parse, call the engine, print."""
+
+import gc
+import io
+import json
+import logging
+import os
+import sys
+from argparse import Namespace
+from collections.abc import Callable, Iterable
+from functools import partial
+from pathlib import Path
+from typing import Any, NoReturn
+
+from whyrank.arguments import ExplainArguments, FetchArguments, SearchArguments, parse
+from whyrank.cli import render
+from whyrank.cli.clients import entry_for, launch_command
+from whyrank.cli.parser import parse_command_line, tool_options
+from whyrank.cli.progress import progress_bar
+from whyrank.config import resolve_path
+from whyrank.engine import Engine
+from whyrank.errors import InvalidInputError, WhyrankError
+from whyrank.filters import parse_condition
+from whyrank.replies import counted, to_json
+
+EXIT_FAILED, EXIT_BAD_INPUT, EXIT_INTERRUPTED = 1, 2, 130
+
+
+def run() -> NoReturn:
+    gc.freeze()  # What the imports made is never garbage, and walking it would stall a search now and then.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="replace")
+    logging.basicConfig(format="whyrank: %(message)s")
+    code = main(sys.argv[1:])
+    # Everything is committed, and unloading the native libraries takes longer than a search.
+    sys.stderr.flush()
+    os._exit(code)
+
+
+def main(words: list[str]) -> int:
+    try:
+        namespace = parse_command_line(words)
+        try:
+            COMMANDS[namespace.command](namespace)
+        finally:
+            sys.stdout.flush()
+    except BrokenPipeError:  # As in `whyrank search ... | head`.
+        return 0
+    except (WhyrankError, OSError) as error:
+        print(f"whyrank: {render.one_line(str(error))}", file=sys.stderr)
+        return EXIT_BAD_INPUT if isinstance(error, InvalidInputError) else EXIT_FAILED
+    except KeyboardInterrupt:
+        print("whyrank: Interrupted. Nothing is lost; the next run goes on from here.", file=sys.stderr)
+        return EXIT_INTERRUPTED
+    return 0
+
+
+def _search(namespace: Namespace) -> None:
+    options = tool_options(namespace, SearchArguments)
+    with _refreshed(namespace, parse(SearchArguments, options)) as engine:
+        reply = engine.search(**options)
+        _print(namespace, reply, render.search_lines(reply, partial(engine.highlights, namespace.query)))
+
+
+def _explain(namespace: Namespace) -> None:
+    options = tool_options(namespace, ExplainArguments)
+    with _refreshed(namespace, parse(ExplainArguments, options)) as engine:
+        reply = engine.explain_ranking(**options)
+        _print(namespace, reply, render.explain_lines(reply))
+
+
+def _serve(namespace: Namespace) -> None:
+    from whyrank.tools.server import serve_stdio
+
+    with _engine(namespace) as engine:
+        serve_stdio(engine, read_only=namespace.read_only)
+
+
+def _ingest(namespace: Namespace) -> None:
+    documents = _read_documents(namespace.documents) if namespace.documents else None
+    # A folder that was only ever searched is reached by its name, or to confirm its deletions.
+    is_named = bool(namespace.sync) and not namespace.paths and not documents
+    with _engine(namespace, paths=(), exclude=(), whole_index=is_named) as engine, progress_bar() as progress:
+        reply = engine.ingest(
+            namespace.paths,
+            documents=documents,
+            source=namespace.source,
+            sync=namespace.sync,
+            wait=namespace.wait,
+            exclude=namespace.exclude,
+            confirm_deletions=namespace.confirm_deletions,
+            progress=progress,
+        )
+    if reply["state"] == "running":
+        reply["notes"][-1] = "Stopped at --wait. Run this again to go on."
+    _print(namespace, reply, render.job_lines(reply))
+    if "error" in reply:
+        raise WhyrankError(reply["error"])
+
+
+def _fetch(namespace: Namespace) -> None:
+    with _engine(namespace, whole_index=True) as engine:
+        reply = engine.fetch(**tool_options(namespace, FetchArguments))
+    _print(namespace, reply, render.fetch_lines(reply))
+
+
+def _status(namespace: Namespace) -> None:
+    with _engine(namespace, whole_index=True) as engine:
+        reply = engine.status(namespace.job)
+    _print(namespace, reply, render.status_lines(reply))
+
+
+def _forget(namespace: Namespace) -> None:
+    with _engine(namespace, whole_index=True) as engine:
+        reply = engine.forget(namespace.id, namespace.source)
+    _print(namespace, reply, render.forget_lines(reply))
+
+
+def _reindex(namespace: Namespace) -> None:
+    with Engine(namespace.index, config=namespace.config, check_model=False) as engine, progress_bar() as progress:
+        reply = engine.reindex(namespace.model, passage_tokens=namespace.passage_tokens, progress=progress)
+    size = f"{counted(reply['passages'], 'passage')} of up to {reply['passage_tokens']} tokens"
+    _print(namespace, reply, [render.one_line(f"Reindexed {size} with {reply['model']}.")])
+
+
+def _setup(namespace: Namespace) -> None:
+    with _engine(namespace) as engine:
+        arguments = [str(resolve_path(path)) for path in namespace.paths]
+        arguments += [f"--exclude={glob}" for glob in namespace.exclude]
+        for flag in ("index", "config", "model"):
+            if value := getattr(namespace, flag):
+                is_path = flag != "model" or resolve_path(value).is_dir()
+                arguments += [f"--{flag}", str(resolve_path(value)) if is_path else value]
+        command = launch_command(arguments)
+        entry = entry_for(namespace.client, command)
+        print(entry.where, file=sys.stderr)
+        _print(namespace, {"command": command[0], "args": command[1:]}, [entry.text])
+        with progress_bar() as progress:
+            model = engine.load_model(progress)
+    print(render.one_line(f"The model {model} is ready."), file=sys.stderr)
+
+
+def _engine(namespace: Namespace, **options: Any) -> Engine:
+    options = {"paths": namespace.paths, "exclude": namespace.exclude} | options
+    return Engine(namespace.index, config=namespace.config, model=namespace.model, **options)
+
+
+def _refreshed(namespace: Namespace, arguments: SearchArguments) -> Engine:
+    for condition in arguments.where:  # A mistake is reported before the long work, not after.
+        parse_condition(condition)
+    engine = _engine(namespace)
+    try:
+        with progress_bar() as progress:
+            engine.refresh(0 if arguments.mode == "keyword" else namespace.wait, progress)
+    except BaseException:
+        engine.close()
+        raise
+    return engine
+
+
+def _read_documents(file: str) -> Any:
+    try:
+        return json.loads(sys.stdin.buffer.read() if file == "-" else Path(file).read_bytes())
+    except OSError as error:
+        raise InvalidInputError(f"Cannot read {file}: {error.strerror}. Check --documents.") from error
+    except ValueError as error:
+        raise InvalidInputError(
+            f"{file} is not valid JSON: {error}. Give a list of objects with id and text."
+        ) from error
+
+
+def _print(namespace: Namespace, reply: object, lines: Iterable[str]) -> None:
+    print(to_json(reply) if namespace.json else "\n".join(lines), flush=True)
+
+
+COMMANDS: dict[str, Callable[[Namespace], None]] = {
+    "search": _search,
+    "explain": _explain,
+    "serve": _serve,
+    "ingest": _ingest,
+    "fetch": _fetch,
+    "status": _status,
+    "forget": _forget,
+    "reindex": _reindex,
+    "setup": _setup,
+}

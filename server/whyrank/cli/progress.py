@@ -1,0 +1,42 @@
+"""A progress bar with the time left, on a terminal only."""
+
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from whyrank.records import Progress, Stage, no_progress
+
+LABELS: dict[Stage, str] = {
+    "reading": "Reading files",
+    "model": "Loading the model (the first time, it is downloaded)",
+    "embedding": "Making vectors",
+}
+
+
+@contextmanager
+def progress_bar() -> Iterator[Progress]:
+    if not sys.stderr.isatty():
+        yield no_progress
+        return
+    from rich import progress
+    from rich.console import Console
+
+    count = progress.TextColumn("{task.fields[count]}")
+    left = progress.TimeRemainingColumn(compact=True)
+    columns = (progress.TextColumn("{task.description}"), progress.BarColumn(), count, left)
+    tasks: dict[Stage, progress.TaskID] = {}
+    lock = threading.Lock()
+    with progress.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+
+        def show(stage: Stage, done: int, total: int) -> None:
+            is_counted = stage != "model"
+            with lock:
+                if stage not in tasks:
+                    for other in list(tasks):
+                        bar.remove_task(tasks.pop(other))
+                    tasks[stage] = bar.add_task(LABELS[stage], total=None, completed=done, count="")
+                if is_counted:
+                    bar.update(tasks[stage], completed=done, total=total, count=f"{done:,}/{total:,}")
+
+        yield show

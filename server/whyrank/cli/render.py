@@ -1,0 +1,136 @@
+"""Replies as text for people. Colour is used only on a terminal, and documents' own control codes never pass."""
+
+import os
+import re
+import sys
+from collections.abc import Callable, Iterator, Mapping
+
+from whyrank.replies import (
+    ExplainedHit,
+    ExplainReply,
+    FetchReply,
+    ForgetReply,
+    JobReply,
+    SearchReply,
+    StatusReply,
+    Target,
+    counted,
+    to_json,
+)
+
+CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+BOLD, DIM, PLACE, MATCH = "1", "2", "1;36", "1;33"
+
+
+def harmless(text: str) -> str:
+    return CONTROL.sub("\ufffd", text)
+
+
+def one_line(text: str) -> str:
+    return harmless(" ".join(text.splitlines()))
+
+
+def styled(text: str, style: str) -> str:
+    in_colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    return f"\x1b[{style}m{one_line(text)}\x1b[0m" if in_colour else one_line(text)
+
+
+def search_lines(reply: SearchReply, highlights: Callable[[str], list[tuple[int, int]]]) -> Iterator[str]:
+    with_source = len({hit["source"] for hit in reply["results"]}) > 1
+    for number, hit in enumerate(reply["results"], 1):
+        place = f"{hit['source']}: {hit['document']}" if with_source else hit["document"]
+        ranks = ", ".join(f"{name} {_rank(hit['ranks'].get(name))}" for name in ("keyword", "vector"))
+        title = "" if hit["document"].endswith(hit["title"]) else f"  {styled(hit['title'], BOLD)}"
+        yield f"{number}. {styled(place, PLACE)} {hit['location']}{title}"
+        yield "   " + styled(f"score {hit['score']:.4g} · {ranks} · id {hit['id']}", DIM)
+        if copies := hit.get("also_in"):
+            yield "   " + styled("also in " + ", ".join(copy["document"] for copy in copies), DIM)
+        text = _highlighted(hit["text"], highlights(hit["text"]))
+        yield from (f"   {line}" for line in text.split("\n") if line.strip())
+        yield ""
+    if reply["match"] == "weak":
+        yield styled("These are weak matches.", DIM)
+    yield from _notes(reply["notes"])
+
+
+def explain_lines(reply: ExplainReply) -> Iterator[str]:
+    yield one_line(reply["summary"])
+    for number, hit in enumerate(reply["results"], 1):
+        yield from _explained(f"{number}.", hit)
+    if "parts" in (target := reply.get("target", Target())):
+        yield from _explained("Target:", target)
+    if arguments := target.get("remedy", {}).get("arguments"):
+        yield f"   returned by {one_line(to_json(arguments))}"
+    yield from _notes(reply["notes"])
+
+
+def job_lines(reply: JobReply) -> Iterator[str]:
+    counts = f"{reply['added']:,} added, {reply['updated']:,} updated, {reply['unchanged']:,} unchanged"
+    pending = f"; {counted(reply['pending_vectors'], 'vector')} pending" if reply["pending_vectors"] else ""
+    yield f"{counts}, {reply['removed']:,} removed{pending}."
+    for reason, count in reply["skipped_counts"].items():
+        names = [skipped["document"] for skipped in reply["skipped"] if skipped["reason"] == reason][:3]
+        examples = f": {', '.join(names)}{', …' if count > len(names) else ''}" if names else ""
+        yield one_line(f"Skipped {count:,} ({reason}){examples}")
+    yield from _notes(reply["notes"])
+
+
+def fetch_lines(reply: FetchReply) -> Iterator[str]:
+    yield f"{styled(reply['document'], PLACE)} {reply['location']}  {styled(reply['title'], BOLD)}"
+    yield harmless(reply["text"].rstrip("\n"))
+    if reply["next_offset"] is not None:
+        yield styled(f"For more, add --offset {reply['next_offset']}", DIM)
+
+
+def status_lines(reply: StatusReply) -> Iterator[str]:
+    sizes = f"{counted(reply['documents'], 'document')}, {counted(reply['passages'], 'passage')}"
+    yield one_line(f"{sizes}, {counted(reply['pending_vectors'], 'vector')} pending. Model: {reply['model']}")
+    for source in reply["sources"]:
+        synced = f", synced {source['last_sync']}" if source["last_sync"] else ""
+        kind = f"{source['type']} {source.get('path', '')}".strip()
+        yield f"\n{styled(source['name'], PLACE)} " + one_line(
+            f"({kind}): {counted(source['documents'], 'document')}{synced}"
+        )
+        yield "   " + one_line(f"fields: {', '.join(source['fields'])}")
+        if source["skipped_counts"]:
+            yield "   " + one_line(f"skipped: {_tally(source['skipped_counts'])}")
+    for job in reply["jobs"]:
+        if job["state"] != "done" or len(reply["jobs"]) == 1:
+            outcome = f"{next(job_lines(job))} {job.get('error', '')}".rstrip()
+            yield f"\nJob {job['job']} ({job['state']}): {one_line(outcome)}"
+    yield from _notes(reply["notes"])
+
+
+def forget_lines(reply: ForgetReply) -> Iterator[str]:
+    yield f"Removed {counted(reply['removed'], 'document')}."
+    yield from _notes(reply["notes"])
+
+
+def _explained(label: str, hit: ExplainedHit | Target) -> Iterator[str]:
+    yield f"\n{label} {styled(hit['document'], PLACE)} {hit['location']}  score {hit['score']:.4g}"
+    for part in hit["parts"]:
+        raw = "" if part["raw"] is None else f"raw {part['raw']:.4g}"
+        yield f"   {part['name']:<14} {_rank(part['rank']):>5} {part['contribution']:+9.4f}  {raw}".rstrip()
+    if hit["terms"]:
+        yield "   " + styled("terms: " + ", ".join(f"{term} {score:.3g}" for term, score in hit["terms"].items()), DIM)
+
+
+def _highlighted(text: str, spans: list[tuple[int, int]]) -> str:
+    pieces, at = [], 0
+    for start, end in spans:
+        if end > at:
+            pieces += [harmless(text[at:start]), styled(text[max(at, start) : end], MATCH)]
+            at = end
+    return "".join([*pieces, harmless(text[at:])])
+
+
+def _rank(rank: int | None) -> str:
+    return f"#{rank}" if rank else "-"
+
+
+def _tally(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} {reason}" for reason, count in counts.items())
+
+
+def _notes(notes: list[str]) -> Iterator[str]:
+    return (styled(f"Note: {note}", DIM) for note in notes)

@@ -1,0 +1,301 @@
+"""The Python API, on which the tools and the command line stand. Replies are the tools' own objects."""
+
+import os
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from types import TracebackType
+from typing import Any, Self, TypeAlias
+
+from whyrank.access import OWNER, Caller, Part, View, compile_globs
+from whyrank.analysis.language import ENGLISH
+from whyrank.analysis.query import matching_spans, parse_query
+from whyrank.arguments import (
+    ExplainArguments,
+    FetchArguments,
+    ForgetArguments,
+    IngestArguments,
+    SearchArguments,
+    StatusArguments,
+    parse,
+)
+from whyrank.config import load_config, resolve_path
+from whyrank.durations import parse_duration
+from whyrank.errors import ClosedError, InvalidInputError, ModelError, SourceError, UnknownModelError
+from whyrank.explanation.explain import explain
+from whyrank.explanation.target import explain_target
+from whyrank.indexing.backlog import Backlog
+from whyrank.indexing.models import Models
+from whyrank.indexing.reindex import reindex
+from whyrank.indexing.writer import passage_tokens as stored_passage_tokens
+from whyrank.records import Progress, no_progress
+from whyrank.replies import (
+    ExplainReply,
+    FetchReply,
+    ForgetReply,
+    JobReply,
+    ReindexReply,
+    SearchReply,
+    SourceStatus,
+    StatusReply,
+)
+from whyrank.retrieval.fetch import fetch
+from whyrank.retrieval.lookup import only_sources, require_document
+from whyrank.retrieval.search import Searcher, Trace
+from whyrank.retrieval.status import source_notes, source_statuses, status
+from whyrank.stores.catalog import Db
+from whyrank.stores.index import Index
+from whyrank.stores.jobs import read_jobs
+from whyrank.stores.sources import all_sources
+from whyrank.stores.spaces import active_space
+from whyrank.sync.forget import forget_document, forget_source
+from whyrank.sync.inline import put_documents
+from whyrank.sync.jobs import Jobs
+from whyrank.sync.registry import Registry
+from whyrank.sync.run import SyncOptions
+from whyrank.sync.syncer import Syncer
+from whyrank.sync.targets import existing_path, parts_for_paths
+from whyrank.watching import Watcher
+
+StrPath: TypeAlias = str | os.PathLike[str]
+
+SERVER_MODEL_WAIT = 0.25
+"""Seconds for which a server's hybrid search waits for the model before it answers by keyword."""
+
+
+class Engine:
+    """One index, seen through `paths` if there are any. Safe to share between threads; close it when done.
+
+    Without paths it sees the configured sources and what `ingest` added, or with `whole_index` every source.
+    An index of another model than the one named is refused, unless `check_model` is off so as to `reindex` it.
+    """
+
+    def __init__(
+        self,
+        index: StrPath | None = None,
+        *,
+        paths: StrPath | Iterable[StrPath] = (),
+        exclude: str | Iterable[str] = (),
+        config: StrPath | None = None,
+        model: str | None = None,
+        whole_index: bool = False,
+        check_model: bool = True,
+    ) -> None:
+        self._config = load_config(config)
+        folders = [existing_path(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+        self._index = Index(resolve_path(index) if index else self._config.default_index)
+        try:
+            self._models = Models(self._index, model or self._config.model)
+            if check_model:
+                self._models.check_requested()
+            self._registry = Registry(self._index, self._config, folders, _globs(exclude), whole_index=whole_index)
+        except BaseException:
+            self._index.close()
+            raise
+        self._backlog = Backlog(self._index, self._models, self._registry.scope)
+        self._syncer = Syncer(self._index, self._registry, self._backlog.wake)
+        self._jobs = Jobs(self._index, self._syncer, self._backlog)
+        self._searcher = Searcher(self._index, self._models)
+        self._watcher: Watcher | None = None
+        self._first_sync: threading.Event | None = None
+        self._first_sync_awaited_until = 0.0
+        self._model_wait: float | None = None
+
+    def search(self, query: str, *, caller: Caller = OWNER, **options: Any) -> SearchReply:
+        """`options` are those of the search tool."""
+        arguments = parse(SearchArguments, {"query": query, **options})
+        notes = self._freshen(caller, arguments)
+        with self._searcher.reading() as (db, snapshot):
+            return self._searcher.search(db, snapshot, self._view(db, caller), arguments, notes, self._model_wait).reply
+
+    def explain_ranking(
+        self, query: str, target: str | None = None, *, caller: Caller = OWNER, **options: Any
+    ) -> ExplainReply:
+        arguments = parse(ExplainArguments, {"query": query, "target": target, **options})
+        notes = self._freshen(caller, arguments)
+        with self._searcher.reading() as (db, snapshot):
+            view = self._view(db, caller)
+
+            def search(tried: SearchArguments) -> Trace:
+                return self._searcher.search(db, snapshot, view, tried, notes, self._model_wait)
+
+            trace = search(arguments)
+            reply = explain(db, trace)
+            if arguments.target:
+                reply["target"], sentences = explain_target(db, view, arguments, trace, search)
+                reply["summary"] += f" {sentences}"
+            return reply
+
+    def fetch(self, id: str, *, caller: Caller = OWNER, **options: Any) -> FetchReply:
+        arguments = parse(FetchArguments, {"id": id, **options})
+        with self._reading(caller) as (db, view):
+            return fetch(db, view, arguments)
+
+    def status(self, job: str | None = None, *, caller: Caller = OWNER) -> StatusReply:
+        arguments = parse(StatusArguments, {"job": job})
+        with self._searcher.reading() as (db, snapshot):
+            view = self._view(db, caller)
+            jobs = self._jobs.replies(db, view, arguments.job)
+            notes = source_notes(db, view) + self._models.problems()
+            return status(db, snapshot, view, self._models.name_for(snapshot.space), jobs, notes)
+
+    def sources(self, *, caller: Caller = OWNER) -> list[SourceStatus]:
+        """The `sources` of `status`, without the cost of the rest."""
+        with self._reading(caller) as (db, view):
+            return source_statuses(db, view)
+
+    def ingest(
+        self,
+        paths: StrPath | Iterable[StrPath] = (),
+        *,
+        wait: float | None = None,
+        exclude: str | Iterable[str] = (),
+        confirm_deletions: bool = False,
+        confined: bool = False,
+        progress: Progress = no_progress,
+        **options: Any,
+    ) -> JobReply:
+        """With nothing named, sync every source. Waits for the last vector, unless `wait` sets a limit.
+
+        `confined` is for paths that an agent chose: they must lie within the engine's folders.
+        """
+        arguments = parse(IngestArguments, {"paths": paths, "wait": wait, **options})
+        globs = _globs(exclude)
+        if globs and (confined or self._registry.paths or not arguments.paths):
+            raise InvalidInputError("Exclude patterns apply to paths that ingest adds. Name the folder with them.")
+        with self._reading(OWNER) as (db, view):
+            named = only_sources(db, view, arguments.sync).scope
+        is_everything = not (arguments.paths or arguments.sync or "documents" in arguments.model_fields_set)
+        parts = (
+            [part for part in self._registry.synced_parts() if part in named] if arguments.sync or is_everything else []
+        )
+        if arguments.paths:
+            parts += parts_for_paths(self._index, self._registry, arguments.paths, globs, confined=confined)
+        sync = SyncOptions(progress=progress, confirm_deletions=confirm_deletions, drop_excluded=bool(globs))
+        written = [part for part in named if part not in parts] if is_everything or arguments.sync else []
+        if arguments.documents:
+            written.append(
+                put_documents(self._index, self._registry, arguments.source, arguments.documents, sync.report)
+            )
+        running = self._jobs.start(parts, tuple(written), sync)
+        running.has_ended.wait(None if wait is None else arguments.wait)
+        with self._reading(OWNER) as (db, _):
+            reply = self._jobs.reply(db, read_jobs(db, running.job.id)[0])
+            reply["notes"] = source_notes(db, View(OWNER, running.job.scope), with_errors=False)
+        if reply["state"] == "running":
+            reply["notes"].append("Each document can be found by keyword once it is counted. Ask status for this job.")
+        return reply
+
+    def forget(self, id: str | None = None, source: str | None = None) -> ForgetReply:
+        arguments = parse(ForgetArguments, {"id": id, "source": source})
+        if arguments.id is None and arguments.source is None:
+            raise InvalidInputError("Name what to forget: a document's id, or a source.")
+        with self._reading(OWNER) as (db, view):
+            sources, stored = self._registry.current(db)[0], all_sources(db)
+            if arguments.id:
+                document, _ = require_document(db, view, arguments.id, arguments.source)
+            else:
+                hidden = [] if self._registry.paths else [Part(id_) for id_ in stored if id_ not in sources.by_id]
+                parts = only_sources(db, View(OWNER, (*view.scope, *hidden)), [arguments.source or ""]).scope
+        if arguments.id:
+            return forget_document(self._index, stored[document["source"]], document["key"])
+        return forget_source(self._index, sources, [stored[id_] for id_ in View(OWNER, parts).sources], parts)
+
+    def refresh(self, wait: float | None = None, progress: Progress = no_progress) -> None:
+        """Bring the engine's paths up to date, and work on missing vectors for up to `wait` seconds.
+
+        Searches then answer with what there is, and say so. A first download of the model goes on in the background.
+        """
+        self._models.downloads_outlive_us = wait is not None
+        if self._registry.paths:
+            sync = SyncOptions(progress=progress)
+            self._syncer.sync(self._registry.synced_parts(), sync)
+            if sync.report.errors:
+                raise SourceError(" ".join(sync.report.errors))
+        if wait != 0:
+            try:
+                self._backlog.wait(self._registry.scope(), wait, progress)
+            except ModelError as error:
+                if isinstance(error, UnknownModelError) and self._models.requested:
+                    raise
+        if wait is not None and not self._models.is_prepared():
+            self._model_wait = 0
+
+    def load_model(self, progress: Progress = no_progress) -> str:
+        """Download and export the index's model if need be, and return its name."""
+        progress("model", 0, 0)
+        with self._index.catalog.read() as db:
+            space = active_space(db)
+        self._models.embedder(space, None)
+        return self._models.name_for(space)
+
+    def start_serving(self) -> None:
+        """Returns at once. From now on the folders are indexed and watched, and hybrid search never waits long."""
+        self._model_wait = SERVER_MODEL_WAIT
+        if parts := self._registry.synced_parts():
+            self._first_sync = self._jobs.start(parts, (), SyncOptions()).has_read
+            self._first_sync_awaited_until = time.monotonic() + self._config.deadline
+        self._watcher = Watcher(self._index, self._registry, self._syncer, self._first_sync)
+        self._backlog.wake()
+        with self._index.catalog.read() as db:
+            self._models.start(self._models.name_for(active_space(db)))
+
+    def reindex(
+        self, model: str | None = None, *, passage_tokens: int | None = None, progress: Progress = no_progress
+    ) -> ReindexReply:
+        """Rebuild the keywords, and change the model or the passage size. Covers the whole index."""
+        reindex(self._index, self._models, model or self._models.requested, passage_tokens, progress)
+        with self._searcher.reading() as (_, snapshot):
+            name, passages = self._models.name_for(snapshot.space), len(snapshot.passages.ids)
+        return ReindexReply(model=name, passage_tokens=stored_passage_tokens(self._index), passages=passages)
+
+    def highlights(self, query: str, text: str) -> list[tuple[int, int]]:
+        """The spans of `text` that hold the query's words."""
+        with self._searcher.reading() as (_, snapshot):
+            languages = snapshot.keywords.languages or [ENGLISH]
+        terms = {terms[0] for clause in parse_query(query, languages) for terms in clause.variants if len(terms) == 1}
+        return matching_spans(text, terms, languages)
+
+    def close(self) -> None:
+        """Ends the work under way at its next safe point. The next engine on this index takes it up."""
+        self._index.closing.set()
+        for worker in (self._models, self._watcher, self._jobs, self._syncer, self._backlog, self._searcher):
+            if worker:
+                worker.close()
+        self._index.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
+        self.close()
+
+    def _view(self, db: Db, caller: Caller) -> View:
+        if self._index.closing.is_set():
+            raise ClosedError("This engine is closed.")
+        return View(caller, self._registry.current(db)[1])
+
+    @contextmanager
+    def _reading(self, caller: Caller) -> Iterator[tuple[Db, View]]:
+        with self._index.catalog.read() as db:
+            yield db, self._view(db, caller)
+
+    def _freshen(self, caller: Caller, arguments: SearchArguments) -> list[str]:
+        """Ask stale sources again, under the deadline. Returns notes on whatever is still not current."""
+        notes = []
+        if self._first_sync and not self._first_sync.wait(max(0, self._first_sync_awaited_until - time.monotonic())):
+            notes.append("The folders are still being read, so some documents may be missing or out of date.")
+        with self._reading(caller) as (db, view):
+            view = only_sources(db, view, arguments.sources)
+        max_age = parse_duration(arguments.max_age) if arguments.max_age else None
+        if self._syncer.refresh(view.scope, max_age, self._config.deadline) and not notes:
+            notes.append("A source was still being read at the deadline, so this answer may be out of date.")
+        with self._index.catalog.read() as db:
+            return notes + source_notes(db, view)
+
+
+def _globs(exclude: str | Iterable[str]) -> tuple[str, ...]:
+    globs = (exclude,) if isinstance(exclude, str) else tuple(exclude)
+    compile_globs(globs)
+    return globs

@@ -1,0 +1,48 @@
+"""Every error that whyrank raises on purpose. Each message names the cause and the next step."""
+
+from collections.abc import Iterable
+
+MOST_CHOICES_LISTED = 40
+
+
+class WhyrankError(Exception):
+    """The root of the tree."""
+
+
+class InvalidInputError(WhyrankError):
+    """An argument or a setting is wrong. Nothing was changed."""
+
+
+class NotFoundError(InvalidInputError):
+    """No such document, job or path, or none that the caller may see."""
+
+
+class StorageError(WhyrankError):
+    """The index cannot be opened, read or written."""
+
+
+class SourceError(WhyrankError):
+    """A source cannot be listed. What was indexed from it stays."""
+
+
+class ModelError(WhyrankError):
+    """The embedding model cannot be used right now. Keyword search still works."""
+
+
+class UnknownModelError(ModelError):
+    """The name is neither a model on the hub nor a model folder."""
+
+
+class ModelMismatchError(ModelError):
+    """The index holds another model's vectors."""
+
+
+class ClosedError(WhyrankError):
+    """The engine was closed while work was under way."""
+
+
+def choices(names: Iterable[str]) -> str:
+    """Valid values, for an error message."""
+    ordered = sorted(set(names))
+    hidden = len(ordered) - MOST_CHOICES_LISTED
+    return (", ".join(ordered[:MOST_CHOICES_LISTED]) or "none") + (f" and {hidden} more" if hidden > 0 else "")

@@ -1,0 +1,1 @@
+"""Why each hit ranks where it does, and why a target is missing."""

@@ -1,0 +1,101 @@
+"""The `where` language, and the forms in which a field's value can be compared."""
+
+import math
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from fnmatch import fnmatchcase
+from unicodedata import normalize
+
+from whyrank.errors import InvalidInputError
+from whyrank.records import Scalar
+
+BUILT_IN_FIELDS = ("modified", "path", "title", "type")
+OPERATOR_CHARACTERS = "=!<>~"
+CONDITION = re.compile(r"([^=!<>~]+)(!=|>=|<=|==|=|>|<|~)(?![=<>~])(.*)", re.DOTALL)
+NUMBER = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
+DAY = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
+SECONDS_A_DAY = 86400
+
+
+@dataclass(frozen=True, slots=True)
+class Value:
+    """One value as text, and as a number or an instant if it reads as one."""
+
+    text: str
+    number: float | None
+    instant: float | None
+
+    @classmethod
+    def of(cls, value: Scalar) -> "Value":
+        text = normalize("NFC", str(value).strip())
+        number = float(text) if NUMBER.fullmatch(text) else math.nan
+        return cls(text.casefold(), number if math.isfinite(number) else None, _instant(text))
+
+
+@dataclass(frozen=True, slots=True)
+class Condition:
+    field: str
+    operator: str
+    value: Value
+
+    @property
+    def period(self) -> tuple[float, float] | None:
+        """The half-open span that a date stands for: a whole day in UTC, or one second."""
+        start = self.value.instant
+        if start is None:
+            return None
+        return start, start + (SECONDS_A_DAY if DAY.fullmatch(self.value.text) else 1)
+
+
+def parse_condition(text: str) -> Condition:
+    match = CONDITION.fullmatch(text.strip())
+    if not match or not match[3].strip():
+        raise InvalidInputError(
+            f"Cannot read the filter {text!r}. Write a field, one of = != > >= < <= ~, and a value, "
+            "such as status=open, modified>2026-10-01 or path~docs/**."
+        )
+    field, operator, literal = match[1].strip(), match[2].replace("==", "="), match[3].strip()
+    if len(literal) > 1 and literal[0] == literal[-1] and literal[0] in "\"'":
+        literal = literal[1:-1]
+    elif re.search(r"\s(?:and|or|&&|\|\|)\s+[\w.]+\s*[=!<>~]", literal, re.IGNORECASE):
+        raise InvalidInputError(
+            f"The filter {text!r} holds several conditions. Give each as a string of its own: "
+            "all must hold, and several = on one field mean any of them."
+        )
+    value = Value.of(literal)
+    is_ordering = operator[0] in "<>"
+    if value.instant is None and operator != "~" and (field == "modified" or (is_ordering and DAY.match(literal))):
+        raise InvalidInputError(f"The filter {text!r} needs a date such as 2026-10-01 or 2026-10-01T09:30:00Z.")
+    return Condition(field, operator, value)
+
+
+def matches_glob(pattern: str, text: str) -> bool:
+    """`~`: a pattern without wildcards may stand anywhere in the text. In one with a slash, `*` stops at slashes."""
+    if "*" not in pattern and "?" not in pattern:
+        return pattern in text
+    pattern = pattern.replace("[", "[[]")  # Brackets are common in routes and titles.
+    if "/" not in pattern:
+        return fnmatchcase(text, pattern)
+    names = text.split("/")
+    reached = {0}
+    for step in pattern.removeprefix("./").split("/"):
+        if step == "**":
+            reached = set(range(min(reached, default=len(names) + 1), len(names) + 1))
+        else:
+            reached = {at + 1 for at in reached if at < len(names) and fnmatchcase(names[at], step)}
+    return len(names) in reached
+
+
+def format_instant(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def _instant(text: str) -> float | None:
+    if not DAY.match(text):
+        return None
+    try:
+        moment = datetime.fromisoformat(text.upper())
+    except ValueError:
+        return None
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()

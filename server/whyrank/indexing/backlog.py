@@ -1,0 +1,172 @@
+"""Embedding the passages that wait for a vector: keywords first, vectors behind."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+
+from whyrank.access import Scope
+from whyrank.errors import ClosedError, StorageError, WhyrankError
+from whyrank.indexing.models import Models
+from whyrank.indexing.preparation import text_to_embed
+from whyrank.indexing.vectors import erase_unused_vectors, keep_up, store_vectors
+from whyrank.models.embedder import Embedder
+from whyrank.records import Progress, no_progress
+from whyrank.stores.catalog import read_state
+from whyrank.stores.index import Index
+from whyrank.stores.spaces import Space, active_space, count_queued, queued_passages
+
+LEASE_SECONDS = 15
+ROUND_SECONDS = 1.0
+"""Long enough to make the commit's cost small, short enough that a fresh write or an exit does not wait."""
+FEWEST_A_ROUND, MOST_A_ROUND = 16, 4096
+POLL_SECONDS = 0.1
+IDLE_SECONDS = 2.0
+
+log = logging.getLogger(__name__)
+
+
+class Rounds:
+    """Embeds a round at a time under the lease, which keeps several processes from fighting over the CPU.
+
+    The lease goes to the newest wish. So a fresh write goes ahead of a backlog, and a restart need not wait for the
+    lease of the process that died.
+    """
+
+    def __init__(self, index: Index) -> None:
+        self._index = index
+        self._size = FEWEST_A_ROUND
+        self._has_lease = False
+        self.wish = time.time()
+
+    def embed(self, space: Space, scope: Scope | None, embedder: Embedder) -> bool:
+        """False if another process has the lease."""
+        if not self._take_lease():
+            return False
+        queued = queued_passages(space.id, scope)
+        with self._index.catalog.read() as db:
+            rows = db.execute(
+                "SELECT slot, digest, context, text FROM passages JOIN slots USING (slot) WHERE id IN"
+                f" (SELECT min(p.id) {queued.text}"
+                " GROUP BY q.priority, q.slot ORDER BY q.priority DESC, q.slot LIMIT ?)",
+                (*queued.parameters, self._size),
+            ).fetchall()
+        if rows:
+            started = time.monotonic()
+            vectors = embedder.embed([text_to_embed(row["context"], row["text"]) for row in rows], "document")
+            fitting = int(len(rows) * ROUND_SECONDS / max(time.monotonic() - started, 1e-3))
+            self._size = max(FEWEST_A_ROUND, min(fitting, 4 * len(rows), MOST_A_ROUND))
+            store_vectors(self._index, space, [(row["slot"], row["digest"]) for row in rows], vectors)
+        return True
+
+    def release(self) -> None:
+        if self._has_lease:
+            with self._index.catalog.write() as db:
+                db.execute("UPDATE state SET lease_holder = NULL WHERE lease_holder = ?", (self._index.process,))
+            self._has_lease = False
+
+    def _take_lease(self) -> bool:
+        with self._index.catalog.write() as db:
+            self._has_lease = bool(
+                db.execute(
+                    "UPDATE state SET lease_holder = :me, lease_wish = :wish, lease_until = :now + :seconds WHERE"
+                    " coalesce(lease_holder, :me) = :me OR lease_wish < :wish OR lease_until < :now",
+                    {"me": self._index.process, "wish": self.wish, "now": time.time(), "seconds": LEASE_SECONDS},
+                ).rowcount
+            )
+        return self._has_lease
+
+
+class Backlog:
+    """A thread that embeds whatever waits within the engine's scope, and then does the upkeep."""
+
+    def __init__(self, index: Index, models: Models, scope: Callable[[], Scope]) -> None:
+        self._index, self._models, self._scope = index, models, scope
+        self._rounds = Rounds(index)
+        self._woken = threading.Event()
+        self._moved = threading.Condition()
+        self._thread = threading.Thread(target=self._work, name="whyrank-vectors", daemon=True)
+        self._failure: tuple[float, WhyrankError] | None = None
+        self._is_waiting_for_model = False
+        self._idle_at: object = None
+
+    def wake(self) -> None:
+        self._rounds.wish = time.time()
+        self._woken.set()
+        with self._moved:
+            if self._thread.ident is None:
+                self._thread.start()
+
+    def wait(self, scope: Scope, timeout: float | None, progress: Progress = no_progress) -> int:
+        """Returns how many passages still wait when time is up. Raises what keeps them from being embedded."""
+        started, most = time.monotonic(), 0
+        self.wake()
+        while True:
+            with self._index.catalog.read() as db:
+                left = count_queued(db, active_space(db).id, scope)
+            most = max(most, left)
+            if most:
+                progress("model" if self._is_waiting_for_model else "embedding", most - left, most)
+            if not left or (timeout is not None and time.monotonic() - started >= timeout):
+                return left
+            if self._failure and self._failure[0] >= started:
+                raise self._failure[1]
+            if self._index.closing.is_set():
+                raise ClosedError("whyrank closed before the last vector was made.")
+            with self._moved:  # Counting a long queue is work too, so it is counted less often.
+                self._moved.wait(min(POLL_SECONDS + left / 10_000, ROUND_SECONDS))
+
+    def close(self) -> None:
+        """The index must be closing."""
+        self._woken.set()
+        if self._thread.ident is not None:
+            self._thread.join()
+
+    def _work(self) -> None:
+        while not self._index.closing.is_set():
+            self._woken.clear()
+            started = time.monotonic()
+            try:
+                pause = self._step()
+            except Exception as error:
+                if not isinstance(error, WhyrankError):
+                    log.exception("Making vectors failed.")
+                known = error if isinstance(error, WhyrankError) else StorageError(f"Cannot store vectors: {error}")
+                self._failure, pause = (started, known), IDLE_SECONDS
+            self._notify()
+            if not self._index.closing.is_set():
+                self._woken.wait(pause)
+        self._rounds.release()
+
+    def _step(self) -> float:
+        """Returns how long to pause."""
+        scope = self._scope()
+        with self._index.catalog.read() as db:
+            space, moment = active_space(db), (read_state(db), scope)
+            if moment == self._idle_at:
+                return IDLE_SECONDS
+            queued = queued_passages(space.id, scope)
+            has_work = db.execute(f"SELECT 1 {queued.text} LIMIT 1", queued.parameters).fetchone()
+        if not has_work:
+            self._rounds.release()
+            erase_unused_vectors(self._index)
+            keep_up(self._index, space.id, is_idle=True)
+            self._idle_at = moment
+            return IDLE_SECONDS
+        embedder = self._models.embedder(space, POLL_SECONDS)
+        self._is_waiting_for_model = embedder is None
+        if embedder is None or space.model is None:  # In the second case, read the space as it was just remembered.
+            return 0
+        if not self._rounds.embed(space, scope, embedder):
+            return POLL_SECONDS
+        self._notify()
+        with self._index.catalog.read() as db:
+            is_last = not db.execute(f"SELECT 1 {queued.text} LIMIT 1", queued.parameters).fetchone()
+        # Here rather than in the next step, which a command that waited only for its vectors would not reach.
+        erase_unused_vectors(self._index)
+        keep_up(self._index, space.id, is_idle=is_last)
+        return 0
+
+    def _notify(self) -> None:
+        with self._moved:
+            self._moved.notify_all()

@@ -1,0 +1,98 @@
+"""Which model goes with an index's vectors."""
+
+import threading
+
+import numpy as np
+
+from whyrank.errors import ClosedError, ModelError, ModelMismatchError
+from whyrank.models.embedder import Embedder
+from whyrank.models.loading import LoadingModel
+from whyrank.models.spec import DEFAULT_MODEL, SAME_VECTOR, ModelSpec, canonical_name, prepared_folder
+from whyrank.stores.catalog import bump
+from whyrank.stores.index import Index
+from whyrank.stores.spaces import Space, active_space, find_space
+
+
+class Models:
+    """Holds one model at a time, and follows the index when another process reindexes it."""
+
+    def __init__(self, index: Index, requested: str | None) -> None:
+        self._index = index
+        self.requested = None if requested is None else canonical_name(requested)
+        self.downloads_outlive_us = False
+        self._loading: LoadingModel | None = None
+        self._lock = threading.Lock()
+
+    def check_requested(self) -> None:
+        with self._index.catalog.read() as db:
+            stored = active_space(db).model
+        if stored and self.requested and stored != self.requested:
+            raise ModelMismatchError(
+                f"The index holds vectors of {stored}, not of {self.requested}. Leave the model out to keep them, "
+                f"or run `whyrank reindex --model {self.requested}` on this index to change over."
+            )
+
+    def name_for(self, space: Space) -> str:
+        return space.model or self.requested or DEFAULT_MODEL
+
+    def start(self, name: str) -> LoadingModel:
+        with self._lock:
+            if self._index.closing.is_set():
+                raise ClosedError("This engine is closed.")
+            if not self._loading or self._loading.name != name or self._loading.is_due_for_retry:
+                if self._loading:
+                    self._loading.close()
+                self._loading = LoadingModel(name, outlives_us=self.downloads_outlive_us)
+            return self._loading
+
+    def embedder(self, space: Space, timeout: float | None) -> Embedder | None:
+        """The space's model, or None if it is not ready in time. The first to load is remembered."""
+        embedder = self.start(self.name_for(space)).get(timeout)
+        if embedder is None:
+            return None
+        if space.model is None:
+            space = self._remember(space, embedder)
+            if space.model != embedder.spec.name:  # Another process came first.
+                return self.embedder(space, timeout)
+        if not made_by(space, embedder):
+            raise ModelMismatchError(
+                f"The model {space.model} has changed since it made this index's vectors. Run `whyrank reindex`."
+            )
+        return embedder
+
+    def is_prepared(self) -> bool:
+        """Whether the index's model can be loaded without a download or an export."""
+        with self._index.catalog.read() as db:
+            return ModelSpec.load(prepared_folder(self.name_for(active_space(db)))) is not None
+
+    def problems(self) -> list[str]:
+        try:
+            if self._loading:
+                self._loading.get(0)
+        except ModelError as error:
+            return [str(error)]
+        return []
+
+    def close(self) -> None:
+        with self._lock:
+            if self._loading:
+                self._loading.close()
+            self._loading = None
+
+    def _remember(self, space: Space, embedder: Embedder) -> Space:
+        with self._index.catalog.write() as db:
+            db.execute(
+                "UPDATE spaces SET model = ?, probe = ? WHERE id = ? AND model IS NULL",
+                (embedder.spec.name, probe_of(embedder), space.id),
+            )
+            bump(db, "vector")
+            return find_space(db, space.id) or active_space(db)
+
+
+def probe_of(embedder: Embedder) -> bytes:
+    return np.asarray(embedder.spec.probe, np.float32).tobytes()
+
+
+def made_by(space: Space, embedder: Embedder) -> bool:
+    stored = np.frombuffer(space.probe or b"", np.float32)
+    return len(stored) == len(embedder.spec.probe) and bool(stored @ np.asarray(embedder.spec.probe) >= SAME_VECTOR)

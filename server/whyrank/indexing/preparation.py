@@ -1,0 +1,58 @@
+"""All that can be worked out about a document before any lock is taken."""
+
+import base64
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from whyrank.analysis.language import ENGLISH, language_of
+from whyrank.chunking.passages import split
+from whyrank.extraction import clean
+from whyrank.records import Document, Passage, Skipped, Source
+
+
+@dataclass(frozen=True, slots=True)
+class Prepared:
+    document: Document
+    version: str
+    digest: bytes
+    """Of all that the source said except the time, so that touching a file changes nothing."""
+    title: str
+    language: str
+    passages: dict[str, Passage]
+    """By public id."""
+
+
+def prepare(source: Source, document: Document, version: str, passage_tokens: int) -> Prepared | Skipped:
+    document = replace(document, text=clean(document.text), title=clean(document.title or "").strip() or None)
+    if not document.text.strip() and not document.title:
+        return Skipped(document.id, "no text")
+    title, passages = split(document, passage_tokens)
+    said = [document.text, document.title, document.url, document.metadata, document.readers, document.format]
+    identity = (
+        (source.name,) if source.origin == "config" else (source.location, "" if source.is_synced else source.name)
+    )
+    occurrences: Counter[str] = Counter()
+    named = {}
+    for passage in passages:
+        text = passage.text.strip()
+        occurrences[text] += 1
+        digest = _digest([*identity, document.id, text, occurrences[text]], 8)
+        named[base64.b32encode(digest).decode().rstrip("=").lower()] = passage
+    language = ENGLISH if document.format == "code" else language_of(f"{document.title or ''}\n{document.text}")
+    return Prepared(document, version, _digest(said, 16), title, language, named)
+
+
+def text_to_embed(context: str, text: str) -> str:
+    """The file's name is left out, so that moving or copying a file embeds nothing."""
+    return f"{context}\n\n{text.strip()}".strip()
+
+
+def vector_digest(passage: Passage) -> bytes:
+    return hashlib.blake2b(text_to_embed(passage.context, passage.text).encode(), digest_size=16).digest()
+
+
+def _digest(values: Sequence[object], size: int) -> bytes:
+    return hashlib.blake2b(json.dumps(values, sort_keys=True).encode(), digest_size=size).digest()

@@ -1,0 +1,92 @@
+"""A write commits to the catalog and is then applied to the keyword index. Applying it twice does no harm."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from whyrank.analysis.terms import ANALYSIS_VERSION, index_terms
+from whyrank.chunking.passages import DEFAULT_PASSAGE_TOKENS
+from whyrank.errors import StorageError
+from whyrank.indexing.batch import Batch
+from whyrank.stores.catalog import Db, State, bump, read_state
+from whyrank.stores.index import Index
+from whyrank.stores.keywords import KeywordRow
+
+BATCH_CHARACTERS = 4_000_000
+BATCH_DOCUMENTS = 2000
+LEAST_DEAD_PASSAGES = 1000
+
+
+@contextmanager
+def writing(index: Index, priority: float | None = None) -> Iterator[Batch]:
+    """Vectors are made in order of `priority`, highest first. By default the latest write goes first."""
+    with index.lock("write"):
+        with index.catalog.write() as db:
+            db.execute("UPDATE state SET passage_tokens = ? WHERE passage_tokens IS NULL", (DEFAULT_PASSAGE_TOKENS,))
+            batch = Batch(db, time.time() if priority is None else priority)
+            yield batch
+            batch.finish()
+        _flush_keywords(index)
+
+
+def passage_tokens(index: Index) -> int:
+    with index.catalog.read() as db:
+        return read_state(db).passage_tokens or DEFAULT_PASSAGE_TOKENS
+
+
+def keywords_are_behind(state: State) -> bool:
+    return state.has_queued_keywords or state.analysis != ANALYSIS_VERSION
+
+
+def catch_up_keywords(index: Index, state: State) -> bool:
+    """Finish what a dead process left, and say whether there was any. A live writer is left to its own work."""
+    if not keywords_are_behind(state) or (state.analysis == ANALYSIS_VERSION and index.is_locked("write")):
+        return False
+    with index.lock("write"):
+        _flush_keywords(index)
+    return True
+
+
+def rebuild_keywords(index: Index) -> None:
+    with writing(index) as batch:
+        batch.db.execute("UPDATE state SET analysis = ''")
+
+
+def _flush_keywords(index: Index) -> None:
+    with index.catalog.read() as db:
+        state = read_state(db)
+        if not keywords_are_behind(state):
+            return
+        queued = [passage for (passage,) in db.execute("SELECT DISTINCT passage FROM keyword_queue")]
+        try:
+            if state.analysis != ANALYSIS_VERSION or _is_mostly_dead(index, db, len(queued)):
+                index.keywords.commit(None, _rows(db, "1"))
+            else:
+                index.keywords.commit(queued, _rows(db, "p.id IN (SELECT passage FROM keyword_queue)"))
+        except ValueError as error:
+            raise StorageError(
+                f"Cannot write the keyword index: {error}. The change is stored, and applied once writing works."
+            ) from error
+    with index.catalog.write() as db:
+        db.execute("DELETE FROM keyword_queue")  # Only the holder of the write lock adds to it.
+        db.execute("UPDATE state SET analysis = ?", (ANALYSIS_VERSION,))
+        bump(db, "keyword")
+    index.catalog.release_free_pages()
+
+
+def _is_mostly_dead(index: Index, db: Db, queued: int) -> bool:
+    """Tantivy drops deleted passages only when it merges, which a large segment may never do."""
+    reader = index.keywords.reader()
+    if reader.counted_passages - reader.live_passages + queued < max(LEAST_DEAD_PASSAGES, reader.live_passages // 3):
+        return False
+    (live,) = db.execute("SELECT count(*) FROM passages").fetchone()
+    return bool(reader.counted_passages - live > max(LEAST_DEAD_PASSAGES, live // 2))
+
+
+def _rows(db: Db, condition: str) -> Iterator[KeywordRow]:
+    rows = db.execute(
+        "SELECT p.id, p.document, p.source, d.language, d.key, p.context, p.text"
+        f" FROM passages AS p JOIN documents AS d ON d.id = p.document WHERE {condition} ORDER BY p.id"
+    )
+    for passage, document, source, language, *texts in rows:
+        yield KeywordRow(passage, document, source, language, index_terms("\n".join(texts), language))

@@ -1,0 +1,85 @@
+"""Texts to unit vectors, whatever runs the model."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from whyrank.models.spec import ModelSpec, Role
+
+Vectors: TypeAlias = NDArray[np.float32]
+
+
+class Piece(NamedTuple):
+    """Text that fits the model's window."""
+
+    text: str
+    token_ids: list[int]
+
+
+class Runtime(Protocol):
+    batch_tokens: int
+
+    def tokenize(self, texts: list[str]) -> list[list[int]]:
+        """With the special tokens, and never cut short."""
+
+    def run(self, pieces: list[Piece], role: Role) -> Vectors: ...
+
+
+@dataclass(frozen=True)
+class Embedder:
+    spec: ModelSpec
+    runtime: Runtime
+
+    def embed(self, texts: Sequence[str], role: Role) -> Vectors:
+        """A text longer than the window is embedded in even pieces, which are averaged by length."""
+        owners, pieces = [], []
+        for owner, fitted in enumerate(self._fitted(list(texts), role)):
+            owners += [owner] * len(fitted)
+            pieces += fitted
+        sums = np.zeros((len(texts), len(self.spec.probe)), np.float32)
+        for batch in self._batches(pieces):
+            vectors = unit(self.runtime.run([pieces[at] for at in batch], role))
+            for at, vector in zip(batch, vectors, strict=True):
+                sums[owners[at]] += vector * len(pieces[at].token_ids)
+        return unit(sums)
+
+    def _fitted(self, texts: list[str], role: Role) -> list[list[Piece]]:
+        prompt = self.spec.prompts[role]
+        fitted = []
+        for text, ids in zip(texts, self.runtime.tokenize([prompt + text for text in texts]), strict=True):
+            if len(ids) <= self.spec.window or len(text) < 2:
+                fitted.append([Piece(text, ids[: self.spec.window])])
+            else:
+                shares = _even_shares(text, math.ceil(len(ids) / (0.95 * self.spec.window)))
+                fitted.append([piece for pieces in self._fitted(shares, role) for piece in pieces])
+        return fitted
+
+    def _batches(self, pieces: list[Piece]) -> Iterator[list[int]]:
+        """Pieces of like length together, so that little is spent on padding."""
+        batch: list[int] = []
+        for at in sorted(range(len(pieces)), key=lambda at: len(pieces[at].token_ids)):
+            if batch and (len(batch) + 1) * len(pieces[at].token_ids) > self.runtime.batch_tokens:
+                yield batch
+                batch = []
+            batch.append(at)
+        if batch:
+            yield batch
+
+
+def unit(vectors: Vectors) -> Vectors:
+    lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
+    return np.asarray(vectors / np.maximum(lengths, 1e-12), np.float32)
+
+
+def _even_shares(text: str, count: int) -> list[str]:
+    """At least two non-empty shares, cut at a space where one is near."""
+    step = max(1, len(text) // count)
+    cuts = [0]
+    for aim in range(step, len(text) - step + 1, step):
+        space = text.rfind(" ", aim - step // 8, aim)
+        cuts.append(space if space > cuts[-1] else aim)
+    return [text[start:end] for start, end in zip(cuts, [*cuts[1:], len(text)], strict=True)]

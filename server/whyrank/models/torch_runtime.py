@@ -1,0 +1,64 @@
+"""sentence-transformers itself: the reference, the GPU path, and the runtime of a model that will not export."""
+
+import os
+import shutil
+import threading
+from typing import Any
+
+import numpy as np
+from tokenizers import Tokenizer
+
+from whyrank.models.embedder import Piece, Vectors
+from whyrank.models.spec import QUIET_LIBRARIES, Role
+
+
+def chosen_device() -> str:
+    """WHYRANK_DEVICE, else CUDA if it works, else the CPU."""
+    if device := os.environ.get("WHYRANK_DEVICE"):
+        return device
+    if not shutil.which("nvidia-smi"):  # Spares machines without the driver the seconds that importing torch takes.
+        return "cpu"
+    import torch
+
+    return "cuda" if torch.cuda.is_available() else "cpu"
+
+
+def load_reference(name: str, device: str, *, may_download: bool) -> Any:
+    os.environ.update(QUIET_LIBRARIES)
+    import torch
+    from sentence_transformers import SentenceTransformer
+
+    return SentenceTransformer(
+        name, device=device, local_files_only=not may_download, model_kwargs={"dtype": torch.float32}
+    ).eval()
+
+
+def plain_tokenizer(model: Any) -> Tokenizer | None:
+    """A copy of the model's tokenizer that neither pads nor cuts, if it is of the `tokenizers` library."""
+    backend = getattr(model.tokenizer, "backend_tokenizer", model.tokenizer)
+    if not isinstance(backend, Tokenizer):
+        return None
+    tokenizer = Tokenizer.from_str(backend.to_str())
+    tokenizer.no_padding()
+    tokenizer.no_truncation()
+    return tokenizer
+
+
+class TorchRuntime:
+    def __init__(self, model: Any) -> None:
+        self.batch_tokens = 2048 if model.device.type == "cpu" else 32768
+        self._model = model
+        self._tokenizer = plain_tokenizer(model)
+        self._lock = threading.Lock()  # Each call reconfigures the model's own tokenizer.
+
+    def tokenize(self, texts: list[str]) -> list[list[int]]:
+        if self._tokenizer:
+            return [encoding.ids for encoding in self._tokenizer.encode_batch_fast(texts)]
+        with self._lock:
+            return list(self._model.tokenizer(texts, verbose=False)["input_ids"])
+
+    def run(self, pieces: list[Piece], role: Role) -> Vectors:
+        encode = self._model.encode_query if role == "query" else self._model.encode_document
+        with self._lock:
+            vectors = encode([piece.text for piece in pieces], batch_size=len(pieces), show_progress_bar=False)
+        return np.asarray(vectors, np.float32)

@@ -1,0 +1,178 @@
+"""What each operation returns: plain dictionaries, the same for the tools, `--json` and the Python API."""
+
+import json
+from typing import Literal, NotRequired, TypeAlias
+
+from typing_extensions import TypedDict
+
+from whyrank.records import Metadata
+
+BYTES_A_TOKEN = 3
+"""Low for English prose and about right for JSON, code and Chinese, so that a budget holds for all of them."""
+
+Match: TypeAlias = Literal["strong", "weak", "none"]
+JobState: TypeAlias = Literal["running", "done", "failed"]
+LostAt: TypeAlias = Literal[
+    "not_indexed", "skipped", "filter", "candidates", "fusion", "duplicate", "per_document", "budget"
+]
+
+
+def to_json(reply: object) -> str:
+    return json.dumps(reply, ensure_ascii=False, separators=(",", ":"), allow_nan=False)
+
+
+def size_of(reply: object) -> int:
+    """Bytes as sent."""
+    return len(to_json(reply).encode())
+
+
+def rounded(score: float) -> float:
+    return float(f"{score:.7g}")
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+class Copy(TypedDict):
+    document: str
+    source: str
+
+
+class Hit(TypedDict):
+    id: str
+    document: str
+    source: str
+    title: str
+    url: str
+    location: str
+    text: str
+    score: float
+    ranks: dict[str, int]
+    modified: str
+    also_in: NotRequired[list[Copy]]
+
+
+class SearchReply(TypedDict):
+    results: list[Hit]
+    match: Match
+    notes: list[str]
+
+
+class ScorePart(TypedDict):
+    name: str
+    rank: int | None
+    raw: float | None
+    contribution: float
+
+
+class QueryTerm(TypedDict):
+    term: str
+    kind: str
+    passages: int
+    idf: float
+    weight: float
+
+
+class ExplainedHit(TypedDict):
+    id: str
+    document: str
+    source: str
+    location: str
+    score: float
+    terms: dict[str, float]
+    parts: list[ScorePart]
+
+
+class Remedy(TypedDict):
+    text: str
+    arguments: NotRequired[dict[str, object]]
+
+
+class Target(TypedDict, total=False):
+    id: str
+    document: str
+    source: str
+    location: str
+    rank: int
+    score: float
+    terms: dict[str, float]
+    missing_terms: list[str]
+    parts: list[ScorePart]
+    lost_at: LostAt
+    remedy: Remedy
+
+
+class ExplainReply(TypedDict):
+    summary: str
+    fusion: dict[str, str | float]
+    query_terms: list[QueryTerm]
+    results: list[ExplainedHit]
+    target: NotRequired[Target]
+    match: Match
+    notes: list[str]
+
+
+class SkippedDocument(TypedDict):
+    document: str
+    reason: str
+
+
+class JobReply(TypedDict):
+    job: str
+    state: JobState
+    added: int
+    updated: int
+    unchanged: int
+    removed: int
+    skipped: list[SkippedDocument]
+    skipped_counts: dict[str, int]
+    pending_vectors: int
+    notes: list[str]
+    error: NotRequired[str]
+
+
+class FetchReply(TypedDict):
+    id: str
+    document: str
+    source: str
+    title: str
+    url: str
+    location: str
+    text: str
+    metadata: Metadata
+    offset: int
+    next_offset: int | None
+
+
+class SourceStatus(TypedDict):
+    name: str
+    type: str
+    path: NotRequired[str]
+    documents: int
+    fields: list[str]
+    skipped_counts: dict[str, int]
+    last_sync: str | None
+    next_sync: str | None
+    error: str | None
+
+
+class StatusReply(TypedDict):
+    documents: int
+    passages: int
+    pending_vectors: int
+    model: str
+    sources: list[SourceStatus]
+    jobs: list[JobReply]
+    notes: list[str]
+
+
+class ForgetReply(TypedDict):
+    removed: int
+    notes: list[str]
+
+
+class ReindexReply(TypedDict):
+    model: str
+    passage_tokens: int
+    passages: int

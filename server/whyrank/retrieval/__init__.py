@@ -1,0 +1,1 @@
+"""Reading the index: search, fetch and status. Every read takes a view."""

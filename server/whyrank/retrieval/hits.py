@@ -1,0 +1,86 @@
+"""The chosen passages as a reply that keeps within its budget."""
+
+from sqlite3 import Row
+
+from whyrank.filters import format_instant
+from whyrank.fusion import Fused
+from whyrank.replies import BYTES_A_TOKEN, Copy, Hit, Match, SearchReply, counted, rounded, size_of
+from whyrank.retrieval.excerpts import excerpt
+from whyrank.retrieval.keyword_list import KeywordList
+from whyrank.retrieval.lookup import location, passage_rows, url_of
+from whyrank.retrieval.ranking import Choice
+from whyrank.stores.catalog import Db
+
+LEAST_TEXT_BYTES = 48
+MOST_COPIES_LISTED = 5
+SPARE_BYTES = 8
+"""For each hit, since its location is known only after its text is cut."""
+TEXT_WAS_CUT = "Text marked … was cut to fit max_tokens; fetch a hit's id for all of it."
+
+
+def build_reply(
+    db: Db, choice: Choice, keyword: KeywordList, max_tokens: int, match: Match, notes: list[str]
+) -> SearchReply:
+    copies = [copy for folded in choice.copies.values() for copy in folded]
+    rows = passage_rows(db, [hit.id for hit in choice.hits] + copies)
+    hits = [
+        _hit(fused, rows[fused.id], [rows[id_] for id_ in choice.copies.get(fused.id, [])]) for fused in choice.hits
+    ]
+    reply = SearchReply(results=hits, match=match, notes=notes)
+    budget = max_tokens * BYTES_A_TOKEN
+    sizes = [size_of(hit["text"]) for hit in hits]
+    frames = [size_of({**hit, "text": 0}) for hit in hits]
+    if size_of({**reply, "results": []}) + sum(sizes) + sum(frames) <= budget:
+        return reply
+
+    def room_for_text(count: int) -> int:
+        left_out = len(hits) - count
+        dropped = [f"Left out {counted(left_out, 'more hit')} to fit max_tokens; raise it."] if left_out else []
+        reply["notes"] = [*notes, TEXT_WAS_CUT, *dropped]
+        return budget - size_of({**reply, "results": []}) - sum(frames[:count]) - SPARE_BYTES * count
+
+    count = len(hits)
+    while (room := room_for_text(count)) < sum(min(size, LEAST_TEXT_BYTES) for size in sizes[:count]) and count:
+        count -= 1
+    del hits[count:]
+    share = _fair_share(sizes[:count], room)
+    weights = {term: w.importance for w in keyword.clauses if w.query for term, *rest in w.clause.variants if not rest}
+    for hit, size, fused in zip(hits, sizes, choice.hits, strict=False):
+        if size > share:
+            row, whole = rows[fused.id], hit["text"]
+            start, end, hit["text"] = excerpt(whole, share, weights, row["language"])
+            hit["location"] = location(*(row["first_line"] + whole.count("\n", 0, at) for at in (start, end)))
+    if all(size <= share for size in sizes[:count]):
+        reply["notes"].remove(TEXT_WAS_CUT)
+    return reply
+
+
+def _fair_share(sizes: list[int], room: int) -> int:
+    """The largest cap at which all the texts fit. What short ones leave goes to the long ones."""
+    for done, size in enumerate(sorted(sizes)):
+        share = room // (len(sizes) - done)
+        if size > share:
+            return share
+        room -= size
+    return max(sizes, default=0)
+
+
+def _hit(fused: Fused, row: Row, copies: list[Row]) -> Hit:
+    text = row["text"].rstrip()
+    hit = Hit(
+        id=row["public_id"],
+        document=row["key"],
+        source=row["source_name"],
+        title=row["title"],
+        url=url_of(row),
+        location=location(row["first_line"], row["last_line"]),
+        text=text[text.rfind("\n", 0, len(text) - len(text.lstrip())) + 1 :],  # Keeps the first line's indent.
+        score=rounded(fused.score),
+        ranks=fused.ranks,
+        modified=format_instant(row["modified"])[:10],
+    )
+    elsewhere = {copy["document"]: copy for copy in copies if copy["document"] != row["document"]}
+    if elsewhere:
+        listed = list(elsewhere.values())[:MOST_COPIES_LISTED]
+        hit["also_in"] = [Copy(document=copy["key"], source=copy["source_name"]) for copy in listed]
+    return hit

@@ -1,0 +1,110 @@
+"""The keyword list: BM25 in Tantivy, with each clause's IDF taken from the passages that count for the caller."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from tantivy import Occur, Query
+
+from whyrank.analysis.language import ENGLISH
+from whyrank.analysis.query import Clause, parse_query
+from whyrank.retrieval.snapshot import Selection, Snapshot
+from whyrank.stores.keywords import any_id, terms_query, within
+
+
+@dataclass(frozen=True, slots=True)
+class WeighedClause:
+    clause: Clause
+    passages: int
+    idf: float
+    query: Query | None
+    """None if nothing matches it."""
+
+    @property
+    def importance(self) -> float:
+        return self.clause.weight * self.idf
+
+
+def idf(frequency: int, passages: int) -> float:
+    """Robertson and Spärck Jones's weight, in the form that Lucene and Tantivy use."""
+    return math.log(1 + (passages - frequency + 0.5) / (frequency + 0.5))
+
+
+class KeywordList:
+    def __init__(self, snapshot: Snapshot, query: str, allowed: Selection, background: Selection) -> None:
+        self._snapshot, self._reader = snapshot, snapshot.keywords
+        self._text, self._allowed, self._background = query, allowed, background
+
+    def for_query(self, query: str) -> "KeywordList":
+        return KeywordList(self._snapshot, query, self._allowed, self._background)
+
+    @cached_property
+    def clauses(self) -> list[WeighedClause]:
+        return [self._weigh(clause) for clause in parse_query(self._text, self._reader.languages or [ENGLISH])]
+
+    @cached_property
+    def full_score(self) -> float:
+        """What a passage of average length scores if it holds each clause once. Unknown words count in full."""
+        counted = (weighed for weighed in self.clauses if weighed.query or weighed.clause.kind != "phrase")
+        return sum(weighed.importance for weighed in counted) or 1.0
+
+    def top(self, depth: int) -> dict[int, float]:
+        if self._query is None:
+            return {}
+        query = within(self._query, self._allowed.keyword_filter)
+        asked = depth
+        while True:  # The index may trail the catalog, or lead it.
+            found = self._reader.top(query, asked)
+            is_allowed = self._snapshot.passages.among(list(found), self._allowed)
+            hits = [hit for hit, keep in zip(found.items(), is_allowed.tolist(), strict=True) if keep]
+            if len(hits) >= depth or len(found) < asked:
+                return dict(hits[:depth])
+            asked *= 4
+
+    def scores(self, passages: Sequence[int]) -> dict[int, float]:
+        """Only for those that match."""
+        return self._scores(self._query, passages)
+
+    def term_scores(self, passages: Sequence[int]) -> dict[int, dict[str, float]]:
+        """Each passage's score by clause, from the very queries that the whole score sums."""
+        scores: dict[int, dict[str, float]] = {passage: {} for passage in passages}
+        for weighed in self.clauses:
+            label = weighed.clause.label
+            for passage, score in self._scores(weighed.query, passages).items():
+                scores[passage][label] = scores[passage].get(label, 0.0) + score
+        return scores
+
+    @cached_property
+    def _query(self) -> Query | None:
+        clauses = [(Occur.Should, weighed.query) for weighed in self.clauses if weighed.query]
+        return Query.boolean_query(clauses) if clauses else None
+
+    def _scores(self, query: Query | None, passages: Sequence[int]) -> dict[int, float]:
+        if query is None or not passages:
+            return {}
+        return self._reader.top(within(query, any_id("passage", passages)), len(passages))
+
+    def _weigh(self, clause: Clause) -> WeighedClause:
+        reader, counted_in = self._reader, self._background.keyword_filter
+        frequencies = {terms: [reader.counted_frequency(term) for term in terms] for terms in clause.variants}
+        present = {terms: counts for terms, counts in frequencies.items() if all(counts)}
+        queries = [terms_query(terms) for terms in present]
+        is_plain = clause.kind != "phrase" and len(present) == 1 and counted_in is None
+        if not present:
+            frequency = 0
+        elif is_plain and reader.counted_passages == reader.live_passages:
+            frequency = next(iter(present.values()))[0]
+        else:
+            frequency = reader.count(within(_best_of(queries), counted_in))
+        ours = idf(frequency, max(len(self._background.rows), frequency))
+        if not frequency:
+            return WeighedClause(clause, 0, ours, None)
+        # Tantivy's own IDF counts deleted and hidden passages, and each variant apart. The boost cancels it.
+        theirs = [sum(idf(count, reader.counted_passages) for count in counts) for counts in present.values()]
+        boosted = [Query.boost_query(q, clause.weight * ours / own) for q, own in zip(queries, theirs, strict=True)]
+        return WeighedClause(clause, frequency, ours, _best_of(boosted))
+
+
+def _best_of(queries: list[Query]) -> Query:
+    return queries[0] if len(queries) == 1 else Query.disjunction_max_query(queries)

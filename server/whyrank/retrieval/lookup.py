@@ -1,0 +1,108 @@
+"""From the names that callers use to rows of the catalog. What lies outside the view does not exist."""
+
+from collections.abc import Sequence
+from sqlite3 import Row
+from urllib.parse import quote
+
+from whyrank.access import View
+from whyrank.config import resolve_path
+from whyrank.errors import InvalidInputError, NotFoundError, choices
+from whyrank.filters import BUILT_IN_FIELDS
+from whyrank.records import Source
+from whyrank.stores.catalog import Db, as_json
+from whyrank.stores.selection import Sql, all_of, in_view
+from whyrank.stores.sources import all_sources
+
+
+def visible_sources(db: Db, view: View) -> list[Source]:
+    """A reader sees a source only through its documents."""
+    ids = set(view.sources)
+    if not view.caller.is_owner:
+        visible = in_view(view)
+        rows = db.execute(f"SELECT DISTINCT source FROM documents AS d WHERE {visible.text}", visible.parameters)
+        ids = {source for (source,) in rows}
+    return [source for source in all_sources(db).values() if source.id in ids]
+
+
+def only_sources(db: Db, view: View, names: Sequence[str]) -> View:
+    """No names means all of them."""
+    if not names:
+        return view
+    sources = visible_sources(db, view)
+    if unknown := set(names) - {source.name for source in sources}:
+        raise NotFoundError(f"Unknown source {choices(unknown)}. Valid ones: {choices(s.name for s in sources)}.")
+    ids = {source.id for source in sources if source.name in names}
+    return View(view.caller, tuple(part for part in view.scope if part.source in ids))
+
+
+def field_names(db: Db, view: View) -> list[str]:
+    """Hops from name to name in the index, rather than reading every document's fields."""
+    names, name = set(BUILT_IN_FIELDS), ""
+    while name := db.execute("SELECT min(name) FROM fields WHERE name > ?", (name,)).fetchone()[0]:
+        if _has_field(db, view, name):
+            names.add(name)
+    return sorted(names)
+
+
+def check_fields(db: Db, view: View, names: Sequence[str]) -> None:
+    if unknown := [name for name in names if not _has_field(db, view, name)]:
+        raise InvalidInputError(f"Unknown field {choices(unknown)}. Valid ones: {choices(field_names(db, view))}.")
+
+
+def find_document(db: Db, view: View, name: str, source: str | None) -> tuple[Row, Row | None] | None:
+    """The document with this passage id, id, URL or path; and the passage, if it was one that was named."""
+    visible = in_view(only_sources(db, view, [source] if source else []))
+    for naming in (
+        Sql("d.id IN (SELECT document FROM passages WHERE public_id = ?)", (name,)),
+        Sql("d.key = ?", (name,)),
+        Sql("d.url IN (?, ?)", (name, resolve_path(name).as_uri())),
+    ):
+        wanted = all_of([visible, naming])
+        documents = db.execute(
+            "SELECT d.*, s.name AS source_name FROM documents AS d JOIN sources AS s ON s.id = d.source"
+            f" WHERE {wanted.text}",
+            wanted.parameters,
+        ).fetchall()
+        if len(documents) > 1:
+            listed = choices(f"{document['key']} in {document['source_name']}" for document in documents)
+            raise InvalidInputError(f"{name!r} fits several documents: {listed}. Give the id and its source.")
+        if documents:
+            named = "SELECT * FROM passages WHERE public_id = ? AND document = ?"
+            return documents[0], db.execute(named, (name, documents[0]["id"])).fetchone()
+    return None
+
+
+def require_document(db: Db, view: View, name: str, source: str | None) -> tuple[Row, Row | None]:
+    if found := find_document(db, view, name, source):
+        return found
+    raise NotFoundError(f"No passage or document has the id {name!r}. It may have changed: search again for its id.")
+
+
+def passage_rows(db: Db, passages: Sequence[int]) -> dict[int, Row]:
+    rows = db.execute(
+        "SELECT p.*, d.key, d.url, d.modified, d.language, s.name AS source_name FROM passages AS p"
+        " JOIN documents AS d ON d.id = p.document JOIN sources AS s ON s.id = p.source"
+        " WHERE p.id IN (SELECT value FROM json_each(?))",
+        (as_json(passages),),
+    )
+    return {row["id"]: row for row in rows}
+
+
+def url_of(row: Row) -> str:
+    """Some hosts cite only hits that have a URL, so a document without one gets a name in that form."""
+    return str(row["url"] or f"whyrank:{quote(row['source_name'])}/{quote(row['key'])}")
+
+
+def location(first_line: int, last_line: int) -> str:
+    return f"line {first_line}" if first_line == last_line else f"lines {first_line}-{last_line}"
+
+
+def _has_field(db: Db, view: View, name: str) -> bool:
+    if name in BUILT_IN_FIELDS:
+        return True
+    visible = in_view(view)
+    found = db.execute(
+        f"SELECT 1 FROM fields AS f CROSS JOIN documents AS d ON d.id = f.document WHERE f.name = ? AND {visible.text}",
+        (name, *visible.parameters),
+    )
+    return found.fetchone() is not None

@@ -1,0 +1,132 @@
+"""What searches keep in memory between calls. Each piece is reloaded only when its revision in the catalog moves."""
+
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from tantivy import Query
+
+from whyrank.access import View
+from whyrank.filters import Condition
+from whyrank.stores.catalog import Db, State
+from whyrank.stores.index import Index
+from whyrank.stores.keywords import KeywordReader, any_id
+from whyrank.stores.selection import all_of, in_view, meeting
+from whyrank.stores.spaces import Space, active_space
+
+Integers: TypeAlias = NDArray[np.int64]
+Flags: TypeAlias = NDArray[np.bool_]
+
+SELECTIONS_KEPT = 32
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The passages of some sources or documents, in the form that each list needs."""
+
+    mask: Flags
+    """By row of `Passages`."""
+    by: str
+    ids: Sequence[int]
+
+    @cached_property
+    def rows(self) -> Integers:
+        return np.flatnonzero(self.mask)
+
+    @cached_property
+    def keyword_filter(self) -> Query | None:
+        return None if len(self.rows) == len(self.mask) else any_id(self.by, self.ids)
+
+
+@dataclass(frozen=True)
+class Passages:
+    """A row for each passage in the catalog, in order of id."""
+
+    ids: Integers
+    documents: Integers
+    sources: Integers
+    slots: Integers
+    _selections: dict[object, Selection] = field(default_factory=dict)
+
+    def rows_of(self, ids: Sequence[int]) -> Integers:
+        """The ids must be present."""
+        return np.searchsorted(self.ids, np.asarray(ids, np.int64))
+
+    def among(self, ids: Sequence[int], selection: Selection) -> Flags:
+        if not len(self.ids):
+            return np.zeros(len(ids), bool)
+        rows = np.minimum(self.rows_of(ids), len(self.ids) - 1)
+        return np.asarray((self.ids[rows] == ids) & selection.mask[rows])
+
+    def select(self, db: Db, view: View, conditions: tuple[Condition, ...] = ()) -> Selection:
+        if selection := self._selections.get((view, conditions)):
+            return selection
+        if view.is_whole_sources and not conditions:
+            selection = Selection(np.isin(self.sources, view.sources), "source", view.sources)
+        else:
+            wanted = all_of([in_view(view), meeting(conditions)])
+            (documents,) = _columns(db, ["id"], f"documents AS d WHERE {wanted.text}", wanted.parameters)
+            selection = Selection(np.isin(self.documents, documents), "document", documents.tolist())
+        if len(self._selections) >= SELECTIONS_KEPT:
+            self._selections.clear()
+        self._selections[view, conditions] = selection
+        return selection
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    state: State
+    passages: Passages
+    keywords: KeywordReader
+    space: Space
+    has_vector: Flags
+    """By row of `passages`."""
+
+
+class Snapshots:
+    def __init__(self, index: Index) -> None:
+        self._index = index
+        self._latest: Snapshot | None = None
+        self._lock = threading.Lock()
+
+    def of(self, db: Db, state: State) -> Snapshot:
+        """The snapshot that agrees with the transaction in which `state` was read."""
+        with self._lock:
+            last = self._latest
+            if last and last.state == state:
+                return last
+            passages = _passages(db, state, last)
+            # The keyword commit precedes its revision, so a queue that is not empty may already have been applied.
+            is_same = last and last.state.keyword_revision == state.keyword_revision and not state.has_queued_keywords
+            keywords = last.keywords if last and is_same else self._index.keywords.reader()
+            space = active_space(db)
+            (waiting,) = _columns(db, ["slot"], "vector_queue WHERE space = ?", (space.id,))
+            self._latest = Snapshot(state, passages, keywords, space, ~np.isin(passages.slots, waiting))
+            return self._latest
+
+
+def _passages(db: Db, state: State, last: Snapshot | None) -> Passages:
+    if last and last.state.document_revision == state.document_revision:
+        return last.passages
+    kept = np.empty((4, 0), np.int64)
+    if last and last.state.document_revision < state.document_revision:
+        kept = np.stack([last.passages.ids, last.passages.documents, last.passages.sources, last.passages.slots])
+        if last.state.removal_revision != state.removal_revision:
+            kept = kept[:, np.isin(kept[0], _columns(db, ["id"], "passages")[0])]
+    # A first load reads the narrow index; later ones read only the table's new rows.
+    where = f"passages WHERE id > {kept[0, -1]}" if kept.size else "passages INDEXED BY passages_by_slot"
+    added = np.stack(_columns(db, ["id", "document", "source", "slot"], where))
+    ids, documents, sources, slots = np.ascontiguousarray(np.hstack([kept, added[:, np.argsort(added[0])]]))
+    return Passages(ids, documents, sources, slots)
+
+
+def _columns(db: Db, names: list[str], origin: str, parameters: tuple[object, ...] = ()) -> list[Integers]:
+    """Through one string a column, which is many times faster than a Python tuple a row."""
+    row = db.execute(
+        f"SELECT {', '.join(f'group_concat({name})' for name in names)} FROM {origin}", parameters
+    ).fetchone()
+    return [np.fromstring(joined or "", np.int64, sep=",") for joined in row]

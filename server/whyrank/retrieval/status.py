@@ -1,0 +1,82 @@
+"""How complete and how fresh the index is."""
+
+from whyrank.access import View
+from whyrank.filters import format_instant
+from whyrank.records import Source
+from whyrank.replies import JobReply, SourceStatus, StatusReply, counted
+from whyrank.retrieval.lookup import field_names, visible_sources
+from whyrank.retrieval.snapshot import Snapshot
+from whyrank.stores.catalog import Db
+from whyrank.stores.selection import in_scope, in_view
+from whyrank.stores.spaces import all_spaces, count_queued
+
+
+def status(db: Db, snapshot: Snapshot, view: View, model: str, jobs: list[JobReply], notes: list[str]) -> StatusReply:
+    visible = snapshot.passages.select(db, view)
+    sources = source_statuses(db, view)
+    for space in all_spaces(db)[1:] if view.caller.is_owner else []:
+        notes = [
+            *notes,
+            f"A reindex to {space.model} has {counted(count_queued(db, space.id, None), 'passage')} to go. "
+            "If it was interrupted, `whyrank reindex` finishes it.",
+        ]
+    return StatusReply(
+        documents=sum(source["documents"] for source in sources),
+        passages=len(visible.rows),
+        pending_vectors=int((visible.mask & ~snapshot.has_vector).sum()),
+        model=model,
+        sources=sources,
+        jobs=jobs,
+        notes=notes,
+    )
+
+
+def source_statuses(db: Db, view: View) -> list[SourceStatus]:
+    return [_source_status(db, view, source) for source in visible_sources(db, view)]
+
+
+def source_notes(db: Db, view: View, *, with_errors: bool = True) -> list[str]:
+    """What makes the sources' answers less than current. For the owner only, since it speaks of unseen documents."""
+    if not view.caller.is_owner:
+        return []
+    notes = []
+    scope = in_scope(view.scope)
+    withheld = dict(
+        db.execute(
+            f"SELECT source, count(*) FROM documents AS d INDEXED BY documents_withheld WHERE withheld AND {scope.text}"
+            " GROUP BY source",
+            scope.parameters,
+        ).fetchall()
+    )
+    for source in visible_sources(db, view):
+        if source.error and with_errors:
+            age = f" Its documents date from {format_instant(source.last_sync)}." if source.last_sync else ""
+            notes.append(f"The source {source.name} is failing: {source.error}{age}")
+        if source.id in withheld:
+            notes.append(
+                f"{counted(withheld[source.id], 'document')} of {source.name} vanished at once, and their deletion is "
+                "withheld. If that was meant, run `whyrank ingest --confirm-deletions` on it."
+            )
+    return notes
+
+
+def _source_status(db: Db, view: View, source: Source) -> SourceStatus:
+    own = View(view.caller, tuple(part for part in view.scope if part.source == source.id))
+    visible, scope, is_owner = in_view(own), in_scope(own.scope), view.caller.is_owner
+    (documents,) = db.execute(
+        f"SELECT count(*) FROM documents AS d WHERE {visible.text}", visible.parameters
+    ).fetchone()
+    skipped = f"SELECT reason, count(*) FROM skipped AS d WHERE {scope.text} GROUP BY reason"
+    reply = SourceStatus(
+        name=source.name,
+        type=source.type,
+        documents=documents,
+        fields=field_names(db, own),
+        skipped_counts=dict(db.execute(skipped, scope.parameters).fetchall()) if is_owner else {},
+        last_sync=format_instant(source.last_sync) if source.last_sync else None,
+        next_sync=None,
+        error=source.error if is_owner else None,
+    )
+    if is_owner and source.location:
+        reply["path"] = source.location
+    return reply

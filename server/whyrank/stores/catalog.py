@@ -1,0 +1,136 @@
+"""The SQLite catalog, which is the truth: both indexes can be rebuilt from it."""
+
+import json
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+from importlib.resources import files
+from pathlib import Path
+from typing import Literal, TypeAlias
+
+from whyrank.access import Exclusion
+from whyrank.errors import StorageError
+from whyrank.filters import matches_glob
+
+FORMAT = 1
+BUSY_SECONDS = 120
+
+Db: TypeAlias = sqlite3.Connection
+Revision: TypeAlias = Literal["document", "removal", "source", "keyword", "vector"]
+
+
+@dataclass(frozen=True, slots=True)
+class State:
+    document_revision: int
+    removal_revision: int
+    source_revision: int
+    keyword_revision: int
+    vector_revision: int
+    analysis: str
+    passage_tokens: int | None
+    has_queued_keywords: bool
+
+
+class Catalog:
+    """Safe to share between threads: each transaction borrows a connection."""
+
+    def __init__(self, file: Path) -> None:
+        self._file = file
+        self._idle: list[Db] = []
+
+    def stored_format(self) -> int:
+        """0 for a catalog that is yet to be created."""
+        with self.read() as db:
+            return int(db.execute("PRAGMA user_version").fetchone()[0])
+
+    def create(self) -> None:
+        schema = files(__package__).joinpath("schema.sql").read_text("utf-8")
+        with self._connection() as db:
+            db.executescript("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL;")
+            db.executescript(f"BEGIN IMMEDIATE; {schema} PRAGMA user_version = {FORMAT}; COMMIT;")
+
+    def read(self) -> AbstractContextManager[Db]:
+        """One unchanging picture of the catalog."""
+        return self._transaction("BEGIN")
+
+    def write(self) -> AbstractContextManager[Db]:
+        return self._transaction("BEGIN IMMEDIATE")
+
+    def release_free_pages(self) -> None:
+        with self._connection() as db:
+            db.executescript("PRAGMA incremental_vacuum")
+
+    def empty_log(self) -> None:
+        """Leave no earlier copy of deleted text in the write-ahead log."""
+        with self._connection() as db:
+            db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+
+    def close(self) -> None:
+        while self._idle:
+            self._idle.pop().close()
+
+    @contextmanager
+    def _transaction(self, begin: str) -> Iterator[Db]:
+        with self._connection() as db:
+            db.execute(begin)
+            yield db
+            db.commit()
+
+    @contextmanager
+    def _connection(self) -> Iterator[Db]:
+        db = None
+        try:
+            try:
+                db = self._idle.pop()
+            except IndexError:
+                db = self._connect()
+            yield db
+        except sqlite3.DatabaseError as error:
+            if isinstance(error, sqlite3.IntegrityError | sqlite3.ProgrammingError):
+                raise
+            raise StorageError(f"Cannot use {self._file}: {error}. Check the disk and the permissions.") from error
+        finally:
+            if db:
+                db.rollback()
+                self._idle.append(db)
+
+    def _connect(self) -> Db:
+        db = sqlite3.connect(self._file, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+        db.row_factory = sqlite3.Row
+        # FULL, since after a power cut the catalog must not be behind the indexes.
+        db.executescript(
+            "PRAGMA synchronous = FULL; PRAGMA secure_delete = ON; PRAGMA foreign_keys = ON;"
+            "PRAGMA temp_store = MEMORY; PRAGMA journal_size_limit = 1000000;"
+        )
+        db.create_function("matches_glob", 2, matches_glob, deterministic=True)
+        db.create_function("is_excluded", 3, _is_excluded, deterministic=True)
+        return db
+
+
+def read_state(db: Db) -> State:
+    return State(
+        *db.execute(
+            "SELECT document_revision, removal_revision, source_revision, keyword_revision, vector_revision, analysis,"
+            " passage_tokens, EXISTS (SELECT 1 FROM keyword_queue) FROM state"
+        ).fetchone()
+    )
+
+
+def bump(db: Db, *revisions: Revision) -> None:
+    db.execute("UPDATE state SET " + ", ".join(f"{name}_revision = {name}_revision + 1" for name in revisions))
+
+
+def as_json(values: Iterable[int | str]) -> str:
+    """For `IN (SELECT value FROM json_each(?))`, which takes any number of values."""
+    return json.dumps(list(values))
+
+
+@lru_cache(maxsize=64)
+def _exclusion(globs: str, base: str) -> Exclusion:
+    return Exclusion(tuple(json.loads(globs)), base)
+
+
+def _is_excluded(globs: str, base: str, key: str) -> bool:
+    return _exclusion(globs, base).matches(key)

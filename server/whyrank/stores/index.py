@@ -1,0 +1,145 @@
+"""An index folder: its stores, and the locks that let any number of processes share it."""
+
+import os
+import secrets
+import shutil
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from whyrank.errors import ClosedError, StorageError
+from whyrank.stores.catalog import FORMAT, Catalog
+from whyrank.stores.keywords import KeywordIndex
+from whyrank.stores.spaces import Space
+from whyrank.stores.vector_copy import VectorCopy
+from whyrank.stores.vector_table import VectorTable
+
+CATALOG_FILE = "catalog.sqlite"
+LOCK_FOLDER = "locks"
+FOLDER_LITTER = frozenset({"lost+found", "desktop.ini", "Thumbs.db"})
+LOCK_POLL_SECONDS = 0.004
+
+
+class Index:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.closing = threading.Event()
+        self.process = secrets.token_hex(8)
+        """Names this opening of the index in leases and jobs."""
+        self.catalog = Catalog(folder / CATALOG_FILE)
+        self._copies: dict[int, VectorCopy] = {}
+        self._tables: dict[int, VectorTable] = {}
+        self._opening_table = threading.Lock()
+        self._presence = FileLock(self._lock_file(f"process-{self.process}"), thread_local=False)
+        try:
+            self._open_catalog()
+            self.keywords = self._open_keywords()
+        except OSError as error:
+            raise StorageError(f"Cannot use {folder} as an index: {error.strerror}. Choose another --index.") from error
+
+    @contextmanager
+    def lock(self, name: str) -> Iterator[None]:
+        """Excludes other threads and processes alike. The system frees it when its holder dies."""
+        lock = FileLock(self._lock_file(name))
+        try:
+            lock.acquire(poll_interval=LOCK_POLL_SECONDS, cancel_check=self.closing.is_set)
+        except Timeout:
+            raise ClosedError("whyrank closed while waiting for the index.") from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def is_locked(self, name: str) -> bool:
+        try:
+            with FileLock(self._lock_file(name), blocking=False):
+                return False
+        except Timeout:
+            return True
+
+    def announce_process(self) -> None:
+        """From now until it closes or dies, `is_running` says yes of this process."""
+        if not self._presence.is_locked:
+            self._presence.acquire()
+
+    def is_running(self, process: str) -> bool:
+        file = self._lock_file(f"process-{process}")
+        if file.exists() and self.is_locked(file.stem):
+            return True
+        file.unlink(missing_ok=True)
+        return False
+
+    def vector_copy(self, space: Space) -> VectorCopy:
+        if space.id not in self._copies:
+            self._copies[space.id] = VectorCopy(self._space_folder(space.id) / "copy.f32", space.dimensions)
+        return self._copies[space.id]
+
+    def vector_table(self, space: Space) -> VectorTable:
+        with self._opening_table:
+            if space.id not in self._tables:
+                self._tables[space.id] = VectorTable(self._space_folder(space.id), space.dimensions)
+            return self._tables[space.id]
+
+    def delete_spaces_except(self, kept: set[int]) -> None:
+        """The caller holds the vector lock. What Windows will not delete while it is mapped goes next time."""
+        self._copies = {space: copy for space, copy in self._copies.items() if space in kept}
+        self._tables = {space: table for space, table in self._tables.items() if space in kept}
+        for folder in set(self.folder.glob("vectors-*")) - set(map(self._space_folder, kept)):
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def close(self) -> None:
+        self.closing.set()
+        if self._presence.is_locked:
+            self._presence.release(force=True)
+            self._lock_file(f"process-{self.process}").unlink(missing_ok=True)
+        self.catalog.close()
+
+    def _space_folder(self, space: int) -> Path:
+        return self.folder / f"vectors-{space}"
+
+    def _lock_file(self, name: str) -> Path:
+        return self.folder / LOCK_FOLDER / f"{name}.lock"
+
+    def _open_catalog(self) -> None:
+        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        names = {name for name in os.listdir(self.folder) if not name.startswith(".")} - FOLDER_LITTER
+        if CATALOG_FILE not in names and names - {LOCK_FOLDER}:
+            raise StorageError(
+                f"{self.folder} holds other files and no whyrank index. Give --index an empty or new folder."
+            )
+        if CATALOG_FILE in names and (found := self.catalog.stored_format()) > FORMAT:
+            self.catalog.close()
+            raise StorageError(
+                f"The index in {self.folder} has format {found}, and this whyrank reads up to {FORMAT}. "
+                "Upgrade whyrank."
+            )
+        if self.folder.stat().st_mode & 0o077:
+            self.folder.chmod(0o700)
+        (self.folder / LOCK_FOLDER).mkdir(exist_ok=True)
+        if CATALOG_FILE not in names or not found:
+            with self.lock("write"):
+                if not self.catalog.stored_format():
+                    self.catalog.create()
+
+    def _open_keywords(self) -> KeywordIndex:
+        folder = self.folder / "keywords"
+        if keywords := _opened(folder):
+            return keywords
+        with self.lock("write"):
+            if keywords := _opened(folder):
+                return keywords
+            with self.catalog.write() as db:
+                db.execute("UPDATE state SET analysis = ''")  # The next flush rebuilds it from the catalog.
+            shutil.rmtree(folder, ignore_errors=True)
+            return KeywordIndex(folder)
+
+
+def _opened(folder: Path) -> KeywordIndex | None:
+    """None if it is missing or damaged."""
+    try:
+        return KeywordIndex(folder) if KeywordIndex.exists(folder) else None
+    except ValueError:
+        return None

@@ -1,0 +1,78 @@
+"""What each ingest did, where every process can read it."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from typing import Literal
+
+from whyrank.access import Exclusion, Part, Scope
+from whyrank.records import Outcome, Skipped
+from whyrank.replies import SkippedDocument
+from whyrank.stores.catalog import Db
+
+JOBS_KEPT = 100
+SKIPPED_LISTED = 20
+
+
+@dataclass
+class Report:
+    added: int = 0
+    updated: int = 0
+    unchanged: int = 0
+    removed: int = 0
+    skipped: list[SkippedDocument] = field(default_factory=list)
+    skipped_counts: dict[str, int] = field(default_factory=dict)
+    errors: list[str] = field(default_factory=list)
+
+    def count(self, outcomes: list[Outcome]) -> None:
+        self.added += outcomes.count("added")
+        self.updated += outcomes.count("updated")
+        self.unchanged += outcomes.count("unchanged")
+
+    def skip(self, skipped: Skipped) -> None:
+        """All are counted. In the short list, failures and the first of each reason go ahead."""
+        is_news = skipped.failed or skipped.reason not in self.skipped_counts
+        self.skipped_counts[skipped.reason] = self.skipped_counts.get(skipped.reason, 0) + 1
+        self.skipped.insert(0 if is_news else SKIPPED_LISTED, {"document": skipped.id, "reason": skipped.reason})
+        del self.skipped[SKIPPED_LISTED:]
+
+
+@dataclass
+class Job:
+    id: str
+    process: str
+    started: float
+    scope: Scope
+    state: Literal["reading", "embedding", "done", "failed"] = "reading"
+    report: Report = field(default_factory=Report)
+
+
+def save_job(db: Db, job: Job) -> None:
+    scope = [(part.source, part.prefix, part.exclusion.globs, part.exclusion.base) for part in job.scope]
+    db.execute(
+        "INSERT OR REPLACE INTO jobs (id, process, started, scope, state, report) VALUES (?, ?, ?, ?, ?, ?)",
+        (job.id, job.process, job.started, json.dumps(scope), job.state, json.dumps(asdict(job.report))),
+    )
+    db.execute(
+        "DELETE FROM jobs WHERE state IN ('done', 'failed') AND id != ? AND id NOT IN"
+        " (SELECT id FROM jobs ORDER BY started DESC LIMIT ?)",
+        (job.id, JOBS_KEPT),
+    )
+
+
+def read_jobs(db: Db, only: str | None = None) -> list[Job]:
+    """Newest first."""
+    rows = db.execute("SELECT * FROM jobs WHERE id = coalesce(?, id) ORDER BY started DESC", (only,))
+    return [
+        Job(
+            row["id"],
+            row["process"],
+            row["started"],
+            tuple(
+                Part(source, prefix, Exclusion(tuple(globs), base))
+                for source, prefix, globs, base in json.loads(row["scope"])
+            ),
+            row["state"],
+            Report(**json.loads(row["report"])),
+        )
+        for row in rows
+    ]

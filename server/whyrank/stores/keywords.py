@@ -1,0 +1,117 @@
+"""The Tantivy index. It holds terms and ids, and no stored text."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+import tantivy
+from tantivy import Occur, Query
+
+WRITER_HEAP_BYTES = 64_000_000
+
+
+def _schema() -> tantivy.Schema:
+    builder = tantivy.SchemaBuilder()
+    # Signed, since deleting by an unsigned term deletes nothing.
+    builder.add_integer_field("passage", indexed=True, fast=True)
+    builder.add_integer_field("document", indexed=True)
+    builder.add_integer_field("source", indexed=True)
+    builder.add_text_field("language", tokenizer_name="raw", index_option="basic")
+    builder.add_text_field("terms", tokenizer_name="whitespace")
+    return builder.build()
+
+
+SCHEMA = _schema()
+
+
+class KeywordRow(NamedTuple):
+    passage: int
+    document: int
+    source: int
+    language: str
+    terms: list[str]
+
+
+class KeywordIndex:
+    def __init__(self, folder: Path) -> None:
+        folder.mkdir(exist_ok=True)
+        self._index = tantivy.Index(SCHEMA, str(folder))
+        self._index.config_reader("manual")
+
+    @staticmethod
+    def exists(folder: Path) -> bool:
+        return (folder / "meta.json").exists()
+
+    def reader(self) -> "KeywordReader":
+        """The latest commit."""
+        self._index.reload()
+        return KeywordReader(self._index.searcher())
+
+    def commit(self, removed: Iterable[int] | None, added: Iterable[KeywordRow]) -> None:
+        """All or nothing. With `removed` None, `added` replaces everything. The caller holds the write lock."""
+        writer = self._index.writer(WRITER_HEAP_BYTES, 1)  # Not `with`, which would commit after an error too.
+        try:
+            if removed is None:
+                writer.delete_all_documents()
+            else:
+                writer.delete_documents_by_query(any_id("passage", list(removed)))
+            for row in added:
+                document = tantivy.Document()
+                document.add_integer("passage", row.passage)
+                document.add_integer("document", row.document)
+                document.add_integer("source", row.source)
+                document.add_text("language", row.language)
+                document.add_text("terms", " ".join(row.terms))
+                writer.add_document(document)
+            writer.commit()
+        finally:
+            writer.wait_merging_threads()  # Also frees Tantivy's own lock, and drops what was not committed.
+
+
+class KeywordReader:
+    """One unchanging picture of the index."""
+
+    def __init__(self, searcher: tantivy.Searcher) -> None:
+        self._searcher = searcher
+        self.live_passages = searcher.num_docs
+
+    @cached_property
+    def languages(self) -> list[str]:
+        return sorted(language for language, _ in self._searcher.terms_with_prefix("language", ""))
+
+    @cached_property
+    def counted_passages(self) -> int:
+        """The number in Tantivy's statistics, which count deleted passages until their segment is merged."""
+        return sum(self._searcher.doc_freq("language", language) for language in self.languages)
+
+    def counted_frequency(self, term: str) -> int:
+        return self._searcher.doc_freq("terms", term)
+
+    def count(self, query: Query) -> int:
+        return int(self._searcher.search(query, 1, count=True).count)  # type: ignore[attr-defined]
+
+    def top(self, query: Query, limit: int) -> dict[int, float]:
+        """Scores by passage, best first."""
+        hits = self._searcher.search(query, max(limit, 1), count=False).hits
+        passages = self._searcher.fast_field_values("passage", [address for _, address in hits])
+        scored = [(int(passage or 0), score) for passage, (score, _) in zip(passages, hits, strict=True)]
+        return dict(sorted(scored, key=lambda hit: (-hit[1], hit[0])))
+
+
+def terms_query(terms: Sequence[str]) -> Query:
+    """One term, or several in a row."""
+    if len(terms) == 1:
+        return Query.term_query(SCHEMA, "terms", terms[0], "freq")
+    return Query.phrase_query(SCHEMA, "terms", list(terms))
+
+
+def any_id(field: str, ids: Sequence[int]) -> Query:
+    return Query.term_set_query(SCHEMA, field, ids)
+
+
+def within(query: Query, allowed: Query | None) -> Query:
+    """The query's own scores, for the passages that `allowed` matches."""
+    if allowed is None:
+        return query
+    return Query.boolean_query([(Occur.Must, query), (Occur.Must, Query.const_score_query(allowed, 0.0))])

@@ -1,0 +1,136 @@
+-- Format 1. A change here needs a new FORMAT in catalog.py and a migration from the last.
+
+CREATE TABLE state (                                -- Exactly one row.
+    document_revision INTEGER NOT NULL DEFAULT 0,   -- Each revision rises with a change, and so dates readers' caches.
+    removal_revision INTEGER NOT NULL DEFAULT 0,
+    source_revision INTEGER NOT NULL DEFAULT 0,
+    keyword_revision INTEGER NOT NULL DEFAULT 0,
+    vector_revision INTEGER NOT NULL DEFAULT 0,
+    analysis TEXT NOT NULL DEFAULT '',              -- What built the keyword index. Anything else has it rebuilt.
+    passage_tokens INTEGER,                         -- Set by the first write.
+    lease_holder TEXT,                              -- Who embeds the backlog.
+    lease_wish REAL NOT NULL DEFAULT 0,
+    lease_until REAL NOT NULL DEFAULT 0
+);
+INSERT INTO state DEFAULT VALUES;
+
+CREATE TABLE sources (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    name TEXT NOT NULL,
+    type TEXT NOT NULL,
+    origin TEXT NOT NULL,
+    location TEXT NOT NULL,
+    readers TEXT NOT NULL DEFAULT '[]',
+    last_sync REAL,
+    last_full_sync REAL,
+    error TEXT,
+    cursor TEXT,                                    -- For sources that list their changes, and run on a schedule.
+    next_sync REAL
+);
+
+CREATE TABLE added_paths (                          -- Given to ingest, and so in view without naming them.
+    path TEXT PRIMARY KEY,
+    exclude TEXT NOT NULL
+) WITHOUT ROWID;
+
+CREATE TABLE documents (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    source INTEGER NOT NULL REFERENCES sources,
+    key TEXT NOT NULL,                              -- The id that its source gave.
+    writer TEXT NOT NULL DEFAULT '',                -- Whose inline document it is; empty for the index's owner.
+    version TEXT NOT NULL,
+    digest BLOB NOT NULL,
+    title TEXT NOT NULL,
+    given_title TEXT,
+    url TEXT,
+    modified REAL NOT NULL,
+    metadata TEXT NOT NULL,
+    readers TEXT,                                   -- NULL takes the source's.
+    format TEXT NOT NULL,
+    language TEXT NOT NULL,
+    withheld INTEGER NOT NULL DEFAULT 0,            -- Gone at the source, in a deletion too large to trust.
+    UNIQUE (source, key, writer)
+);
+CREATE INDEX documents_withheld ON documents (source) WHERE withheld;
+
+CREATE TABLE fields (
+    document INTEGER NOT NULL REFERENCES documents ON DELETE CASCADE,
+    name TEXT NOT NULL,
+    text TEXT NOT NULL,
+    number REAL,
+    instant REAL,
+    is_number INTEGER NOT NULL,                     -- Given as a number, so that 3.10 equals 3.1.
+    PRIMARY KEY (document, name, text)
+) WITHOUT ROWID;
+CREATE INDEX fields_by_value ON fields (name, text);
+
+CREATE TABLE passages (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,           -- Never used twice, so a trailing index cannot name the wrong text.
+    public_id TEXT NOT NULL,
+    document INTEGER NOT NULL REFERENCES documents,
+    source INTEGER NOT NULL,
+    slot INTEGER NOT NULL,
+    start INTEGER NOT NULL,
+    first_line INTEGER NOT NULL,
+    last_line INTEGER NOT NULL,
+    title TEXT NOT NULL,
+    context TEXT NOT NULL,
+    text TEXT NOT NULL
+);
+CREATE INDEX passages_by_public_id ON passages (public_id);
+CREATE INDEX passages_by_document ON passages (document, start);
+CREATE INDEX passages_by_slot ON passages (slot, document, source);
+
+CREATE TABLE slots (                                -- One for each distinct text to embed: its row among the vectors.
+    slot INTEGER PRIMARY KEY,
+    digest BLOB UNIQUE,                             -- NULL once no passage has that text.
+    is_wiped INTEGER NOT NULL DEFAULT 0             -- Its vectors are erased, and it may be used again.
+);
+CREATE INDEX slots_unused ON slots (is_wiped, slot) WHERE digest IS NULL;
+
+CREATE TABLE spaces (                               -- One model's vectors. A second exists during a reindex.
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    is_active INTEGER NOT NULL,
+    model TEXT,                                     -- NULL until a model has loaded, so that a typo is not remembered.
+    probe BLOB,
+    writes INTEGER NOT NULL DEFAULT 0,              -- Since the last compaction.
+    indexed_rows INTEGER NOT NULL DEFAULT 0         -- How many the approximate index was trained on.
+);
+INSERT INTO spaces (is_active) VALUES (1);
+
+CREATE TABLE vector_queue (
+    space INTEGER NOT NULL REFERENCES spaces ON DELETE CASCADE,
+    slot INTEGER NOT NULL,
+    priority REAL NOT NULL,
+    PRIMARY KEY (slot, space)
+) WITHOUT ROWID;
+CREATE INDEX vector_queue_in_order ON vector_queue (space, priority DESC, slot);
+
+CREATE TABLE keyword_queue (                        -- Passages added or removed since the last keyword commit.
+    position INTEGER PRIMARY KEY AUTOINCREMENT,
+    passage INTEGER NOT NULL
+);
+
+CREATE TABLE skipped (
+    source INTEGER NOT NULL REFERENCES sources ON DELETE CASCADE,
+    key TEXT NOT NULL,
+    version TEXT NOT NULL,                          -- Set if it had to be read to tell, so that it is not read again.
+    reason TEXT NOT NULL,
+    PRIMARY KEY (source, key)
+) WITHOUT ROWID;
+
+CREATE TABLE forgotten (
+    source INTEGER NOT NULL REFERENCES sources ON DELETE CASCADE,
+    key TEXT NOT NULL,
+    PRIMARY KEY (source, key)
+) WITHOUT ROWID;
+
+CREATE TABLE jobs (
+    id TEXT PRIMARY KEY,
+    writer TEXT NOT NULL DEFAULT '',
+    process TEXT NOT NULL,
+    started REAL NOT NULL,
+    scope TEXT NOT NULL,
+    state TEXT NOT NULL,                            -- reading, embedding, done or failed.
+    report TEXT NOT NULL
+);

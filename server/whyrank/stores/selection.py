@@ -1,0 +1,90 @@
+"""Scopes, permissions and filters as SQL over `documents AS d`. This is the only place where they are decided."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from whyrank.access import Part, Scope, View
+from whyrank.filters import Condition
+from whyrank.stores.catalog import as_json
+
+
+class Sql(NamedTuple):
+    text: str
+    parameters: tuple[object, ...] = ()
+
+
+def in_view(view: View) -> Sql:
+    if view.caller.is_owner:
+        return in_scope(view.scope)
+    readable = Sql(
+        "EXISTS (SELECT 1 FROM json_each(coalesce(d.readers, (SELECT readers FROM sources WHERE id = d.source))) AS r"
+        " WHERE r.value IN (SELECT value FROM json_each(?)))",
+        (as_json(view.caller.principals),),
+    )
+    return all_of([in_scope(view.scope), readable])
+
+
+def in_scope(scope: Scope) -> Sql:
+    """Needs only `d.source` and `d.key`, so it also serves the other tables that have them."""
+    whole = ", ".join(str(part.source) for part in scope if part.is_whole)
+    return _any_of([Sql(f"d.source IN ({whole})"), *(_in_part(part) for part in scope if not part.is_whole)])
+
+
+def meeting(conditions: Sequence[Condition]) -> Sql:
+    """All must hold, but several `=` on one field mean any of them."""
+    groups: dict[object, list[Condition]] = {}
+    for condition in conditions:
+        groups.setdefault(condition.field if condition.operator == "=" else condition, []).append(condition)
+    clauses = []
+    for group in groups.values():
+        test = _any_of([_comparison(condition) for condition in group])
+        membership = "NOT IN" if group[0].operator == "!=" else "IN"
+        text = f"d.id {membership} (SELECT document FROM fields WHERE name = ? AND {test.text})"
+        clauses.append(Sql(text, (group[0].field, *test.parameters)))
+    return all_of(clauses)
+
+
+def all_of(clauses: Iterable[Sql]) -> Sql:
+    return _joined([Sql("1"), *clauses], "AND")
+
+
+def _any_of(clauses: list[Sql]) -> Sql:
+    return _joined(clauses, "OR")
+
+
+def _joined(clauses: list[Sql], operator: str) -> Sql:
+    """As a balanced tree, since SQLite limits an expression's depth."""
+    if len(clauses) == 1:
+        return Sql(f"({clauses[0].text})", clauses[0].parameters)
+    left, right = _joined(clauses[: len(clauses) // 2], operator), _joined(clauses[len(clauses) // 2 :], operator)
+    return Sql(f"({left.text} {operator} {right.text})", left.parameters + right.parameters)
+
+
+def _in_part(part: Part) -> Sql:
+    clauses = [Sql(f"d.source = {part.source}")]
+    if prefix := part.prefix:  # "0" is the character after "/".
+        clauses.append(
+            Sql("d.key >= ? AND d.key < ? AND (d.key = ? OR d.key >= ?)", (prefix, prefix + "0", prefix, prefix + "/"))
+        )
+    if part.exclusion.globs:
+        clauses.append(Sql("NOT is_excluded(?, ?, d.key)", (as_json(part.exclusion.globs), part.exclusion.base)))
+    return _joined(clauses, "AND")
+
+
+def _comparison(condition: Condition) -> Sql:
+    """For `!=`, the equality that must not hold."""
+    operator, value = condition.operator, condition.value
+    if operator == "~":
+        return Sql("matches_glob(?, text)", (value.text,))
+    is_equality = operator in ("=", "!=")
+    if period := condition.period:
+        start, end = period
+        if is_equality:
+            return Sql("instant >= ? AND instant < ?", (start, end))
+        return Sql("instant >= ?" if ">" in operator else "instant < ?", (start if operator in (">=", "<") else end,))
+    if value.number is None:
+        return Sql(f"text {'=' if is_equality else operator} ?", (value.text,))
+    if is_equality:
+        # Past 2**53 a float stands for several integers, such as ids, so only the text can tell.
+        return Sql("text = ? OR (is_number AND number = ? AND abs(number) < 9e15)", (value.text, value.number))
+    return Sql(f"number {operator} ?", (value.number,))

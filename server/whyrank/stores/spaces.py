@@ -1,0 +1,59 @@
+"""The catalog's side of the vectors: which model made them, and which are still to come."""
+
+from dataclasses import dataclass
+
+from whyrank.access import Scope
+from whyrank.stores.catalog import Db
+from whyrank.stores.selection import Sql, in_scope
+
+FLOAT_BYTES = 4
+
+
+@dataclass(frozen=True, slots=True)
+class Space:
+    id: int
+    is_active: bool
+    model: str | None
+    probe: bytes | None
+    writes: int
+    indexed_rows: int
+
+    @property
+    def dimensions(self) -> int:
+        return len(self.probe or b"") // FLOAT_BYTES
+
+
+def all_spaces(db: Db) -> list[Space]:
+    """The active one first."""
+    rows = db.execute("SELECT id, is_active, model, probe, writes, indexed_rows FROM spaces ORDER BY is_active DESC")
+    return [Space(*row) for row in rows]
+
+
+def active_space(db: Db) -> Space:
+    return all_spaces(db)[0]
+
+
+def find_space(db: Db, space: int) -> Space | None:
+    return next((found for found in all_spaces(db) if found.id == space), None)
+
+
+def queued_passages(space: int, scope: Scope | None) -> Sql:
+    """`FROM` and `WHERE` for the passages `p` that wait for a vector, as `q` of the queue."""
+    wanted = Sql("1") if scope is None else in_scope(scope)
+    return Sql(
+        "FROM vector_queue AS q CROSS JOIN passages AS p ON p.slot = q.slot"
+        f" CROSS JOIN documents AS d ON d.id = p.document WHERE q.space = {space} AND {wanted.text}",
+        wanted.parameters,
+    )
+
+
+def count_queued(db: Db, space: int, scope: Scope | None) -> int:
+    queued = queued_passages(space, scope)
+    return int(db.execute(f"SELECT count(*) {queued.text}", queued.parameters).fetchone()[0])
+
+
+def embedded_slots(db: Db, space: int) -> list[int]:
+    rows = db.execute(
+        "SELECT slot FROM slots WHERE digest IS NOT NULL EXCEPT SELECT slot FROM vector_queue WHERE space = ?", (space,)
+    )
+    return [slot for (slot,) in rows]

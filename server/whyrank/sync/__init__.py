@@ -1,0 +1,1 @@
+"""Which sources exist, and bringing the index in step with them."""

@@ -1,0 +1,202 @@
+"""Which sources exist, which one a path belongs to, and which of them an engine sees."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+
+from whyrank.access import Exclusion, Part, Scope
+from whyrank.config import Config
+from whyrank.connectors.folder import FolderConnector
+from whyrank.durations import parse_duration
+from whyrank.errors import InvalidInputError
+from whyrank.records import Source
+from whyrank.stores import sources as stored
+from whyrank.stores.catalog import Db, read_state
+from whyrank.stores.index import Index
+
+
+@dataclass(frozen=True)
+class Sources:
+    """The sources at one moment, without those taken out of the config."""
+
+    by_id: dict[int, Source]
+
+    @property
+    def folders(self) -> list[Source]:
+        return [source for source in self.by_id.values() if source.type == "folder"]
+
+    def owner_of(self, path: Path) -> Source | None:
+        """The innermost folder around the path. Nested ones exist only where the outer does not read."""
+        around = [source for source in self.folders if path.is_relative_to(source.path)]
+        return max(around, key=lambda source: (len(source.location), source.origin == "config"), default=None)
+
+    def inside(self, path: Path) -> list[Source]:
+        return [source for source in self.folders if source.path.is_relative_to(path)]
+
+    def path_of(self, part: Part) -> Path:
+        return self.by_id[part.source].path / part.prefix
+
+    def parts_at(self, path: Path, exclude: tuple[str, ...]) -> list[Part]:
+        """The path's part of its source, and the configured sources that lie within it."""
+        owner = self.owner_of(path)
+        if owner is None:
+            return []
+        prefix = id_within(owner, path)
+        parts = [Part(owner.id, prefix, Exclusion(exclude, prefix) if exclude else Exclusion())]
+        for inner in self.inside(path):
+            is_excluded = parts[0].exclusion.matches(id_within(owner, inner.path) + "/")
+            if inner.origin == "config" and inner != owner and not is_excluded:
+                parts.append(Part(inner.id))
+        return parts
+
+
+class Registry:
+    def __init__(
+        self, index: Index, config: Config, paths: Sequence[Path], exclude: tuple[str, ...], *, whole_index: bool
+    ) -> None:
+        self._index, self._config = index, config
+        self.paths, self._exclude, self._whole_index = paths, exclude, whole_index
+        self._cached: tuple[int, Sources, Scope] | None = None
+        self._apply_config()
+        self.register(paths)
+
+    def current(self, db: Db | None = None) -> tuple[Sources, Scope]:
+        """Worked out anew after any process changed the sources."""
+        if db is None:
+            with self._index.catalog.read() as db:
+                return self.current(db)
+        revision, cached = read_state(db).source_revision, self._cached
+        if cached is None or cached[0] != revision:
+            sources = self._sources(db)
+            cached = self._cached = (revision, sources, self._scope(db, sources))
+        return cached[1:]
+
+    def scope(self) -> Scope:
+        return self.current()[1]
+
+    def synced_parts(self) -> list[Part]:
+        sources, scope = self.current()
+        return [part for part in scope if sources.by_id[part.source].is_synced]
+
+    def register(self, paths: Iterable[Path]) -> None:
+        """Make a source of each path that none covers."""
+        if not (paths := [path for path in paths if not self._is_covered(self.current()[0], path)]):
+            return
+        with self._index.catalog.write() as db:
+            for path in sorted(paths):
+                if not self._is_covered(self._sources(db), path):
+                    stored.add_source(db, _free_name(db, path.name or "root"), "folder", "path", str(path))
+
+    def add(self, paths: Sequence[Path], exclude: tuple[str, ...]) -> None:
+        """Bring the paths into the view of engines that were given none. Earlier excludes stay unless replaced."""
+        self.register(paths)
+        with self._index.catalog.write() as db:
+            for path in paths:
+                sources, added = self._sources(db), stored.added_paths(db)
+                if exclude or not parts_holding(sources, self._default_scope(sources, added), path):
+                    stored.add_path(db, path, exclude)
+
+    def inline_source(self, db: Db, name: str) -> Source:
+        """Made if it is new. It is tied to the first path, so that other projects do not see it."""
+        sources = self._sources(db)
+        tie = str(self.paths[0]) if self.paths else ""
+        for source in (sources.by_id[part.source] for part in self._scope(db, sources)):
+            if source.name == name and source.is_synced:
+                raise InvalidInputError(
+                    f"The source {name} is synced from {source.location}, so documents cannot be put into it. "
+                    "Name another source, or leave it out."
+                )
+            if source.name == name and source.location == tie:
+                return source
+        source_id = stored.add_source(db, name, "inline", "inline", tie)
+        return stored.all_sources(db)[source_id]
+
+    def connector(self, source: Source, sources: Sources) -> FolderConnector:
+        reserved = {
+            id_within(source, inner.path): f"belongs to the source {inner.name}"
+            for inner in sources.inside(source.path)
+            if inner.origin == "config" and inner.path != source.path
+        }
+        if self._index.folder.is_relative_to(source.path):
+            reserved[id_within(source, self._index.folder)] = "the index itself"
+        globs = self._config.sources[source.name].exclude if source.origin == "config" else ()
+        return FolderConnector(source.path, Exclusion(tuple(globs)), reserved)
+
+    def max_age(self, source: Source) -> float | None:
+        configured = self._config.sources[source.name].max_age if source.origin == "config" else None
+        return parse_duration(configured) if configured else None
+
+    def _is_covered(self, sources: Sources, path: Path) -> bool:
+        """A path that its folder leaves out, such as an ignored one, becomes a source of its own when named."""
+        owner = sources.owner_of(path)
+        if owner is None:
+            return False
+        return not os.path.lexists(path) or not self.connector(owner, sources).leaves_out(id_within(owner, path))
+
+    def _sources(self, db: Db) -> Sources:
+        every = stored.all_sources(db).values()
+        return Sources({s.id: s for s in every if s.origin != "config" or s.name in self._config.sources})
+
+    def _scope(self, db: Db, sources: Sources) -> Scope:
+        if self.paths:
+            parts = [part for path in self.paths for part in sources.parts_at(path, self._exclude)]
+            ties = {str(path) for path in self.paths}
+            parts += [Part(s.id) for s in sources.by_id.values() if not s.is_synced and s.location in ties]
+            return _without_overlaps(parts)
+        if self._whole_index:
+            return tuple(map(Part, sources.by_id))
+        return self._default_scope(sources, stored.added_paths(db))
+
+    def _default_scope(self, sources: Sources, added: dict[Path, tuple[str, ...]]) -> Scope:
+        parts = [Part(s.id) for s in sources.by_id.values() if s.origin == "config" or not s.location]
+        return _without_overlaps(parts + [part for path in added for part in sources.parts_at(path, added[path])])
+
+    def _apply_config(self) -> None:
+        with self._index.catalog.read() as db:
+            known = {s.name: (s.location, s.readers) for s in stored.all_sources(db).values() if s.origin == "config"}
+        for name, wanted in self._config.sources.items():
+            if known.get(name) == (wanted.path, tuple(wanted.readers)):
+                continue
+            with self._index.catalog.write() as db:
+                namesakes = [source for source in stored.all_sources(db).values() if source.name == name]
+                for source in namesakes:
+                    if source.origin == "path":
+                        stored.change_source(db, source.id, name=_free_name(db, name))
+                source_id = next((source.id for source in namesakes if source.origin == "config"), None)
+                source_id = source_id or stored.add_source(db, name, wanted.type, "config", wanted.path)
+                stored.change_source(db, source_id, location=wanted.path)
+                stored.set_readers(db, source_id, tuple(wanted.readers))
+
+
+def id_within(source: Source, path: Path) -> str:
+    return "/".join(path.relative_to(source.path).parts)
+
+
+def parts_holding(sources: Sources, scope: Scope, path: Path) -> list[Part]:
+    """What the scope has at or under the path, provided that the path lies within the scope."""
+    folders = {part: sources.path_of(part) for part in scope if sources.by_id[part.source].type == "folder"}
+    around = [
+        part.narrowed(id_within(sources.by_id[part.source], path))
+        for part, folder in folders.items()
+        if path.is_relative_to(folder)
+    ]
+    owner = sources.owner_of(path)
+    around = [part for part in around if owner and part.source == owner.id] or around
+    return around and around + [part for part, folder in folders.items() if path in folder.parents]
+
+
+def _without_overlaps(parts: list[Part]) -> Scope:
+    kept: dict[int, list[Part]] = {}
+    for part in sorted(parts, key=lambda part: (len(part.prefix), bool(part.exclusion.globs))):
+        others = kept.setdefault(part.source, [])
+        is_within = any(not o.exclusion.globs and o.holds(part.source, part.prefix) for o in others)
+        if part not in others and not is_within:
+            others.append(part)
+    return tuple(part for source in sorted(kept) for part in kept[source])
+
+
+def _free_name(db: Db, wanted: str) -> str:
+    taken = {source.name for source in stored.all_sources(db).values()} | {"inline"}
+    return next(name for n in count(1) if (name := wanted if n == 1 else f"{wanted}-{n}") not in taken)

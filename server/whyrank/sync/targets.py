@@ -1,0 +1,75 @@
+"""From the paths and source names that an ingest gives to the parts that it may read."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from whyrank.access import Part
+from whyrank.config import resolve_path
+from whyrank.errors import InvalidInputError, NotFoundError, choices
+from whyrank.stores.index import Index
+from whyrank.stores.selection import in_scope
+from whyrank.sync.registry import Registry, parts_holding
+
+
+def existing_path(name: str | os.PathLike[str]) -> Path:
+    path = _resolved(os.fspath(name), Path())
+    if not os.path.exists(path):
+        raise _missing(os.fspath(name))
+    return path
+
+
+def parts_for_paths(
+    index: Index, registry: Registry, names: Sequence[str], exclude: tuple[str, ...], *, confined: bool
+) -> list[Part]:
+    """Confined, a path must lie in the engine's folders, and a relative one counts from them."""
+    sources, scope = registry.current()
+    roots = [*registry.paths] or [sources.path_of(part) for part in registry.synced_parts()]
+    paths = []
+    for name in names:
+        options = [_resolved(name, base) for base in (roots if confined else [Path()])]
+        if confined or registry.paths:
+            # Before any look at the disk, so that the answer says nothing of what lies outside.
+            options = [path for path in options if any(path.is_relative_to(root) for root in roots)]
+            if not options:
+                raise InvalidInputError(
+                    f"{name} is outside the folders that may be read: {choices(map(str, roots))}. "
+                    "Pass its text in `documents`, or have the user add the folder to `whyrank serve` or the config."
+                )
+        usable = (p for p in options if os.path.exists(p) or _has_documents(index, parts_holding(sources, scope, p)))
+        if (path := next(usable, None)) is None:
+            raise _missing(name)
+        paths.append(path)
+    if confined or registry.paths:
+        registry.register(registry.paths)  # In case they were forgotten.
+    else:
+        registry.add(paths, exclude)
+    sources, scope = registry.current()
+    parts = [part for path in paths for part in parts_holding(sources, scope, path)]
+    with index.catalog.write() as db:
+        for part in parts:
+            key = part.prefix or ("" if sources.path_of(part).is_dir() else sources.path_of(part).name)
+            db.execute("DELETE FROM forgotten WHERE source = ? AND key = ?", (part.source, key))
+    return parts
+
+
+def _has_documents(index: Index, parts: list[Part]) -> bool:
+    """A path that is gone may still be named, so that its documents go too."""
+    scope = in_scope(tuple(parts))
+    with index.catalog.read() as db:
+        return db.execute(f"SELECT 1 FROM documents AS d WHERE {scope.text}", scope.parameters).fetchone() is not None
+
+
+def _resolved(name: str, base: Path) -> Path:
+    if "://" in name:
+        raise InvalidInputError(f"{name} is a URL, and whyrank reads only files and folders. Give a path.")
+    if not name or "\0" in name:
+        raise _missing(repr(name))
+    path = resolve_path(name, base)
+    if os.fsencode(path).decode(errors="replace") != str(path):
+        raise InvalidInputError(f"The path {name!r} is not valid UTF-8. Rename it.")
+    return path
+
+
+def _missing(name: str) -> NotFoundError:
+    return NotFoundError(f"There is no file or folder {name}. Check the path.")

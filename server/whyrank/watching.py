@@ -1,0 +1,100 @@
+"""Keeping a server's folders current."""
+
+import logging
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from whyrank.access import Part, is_under
+from whyrank.errors import ClosedError
+from whyrank.stores.index import Index
+from whyrank.sync.registry import Registry, id_within
+from whyrank.sync.run import SyncOptions
+from whyrank.sync.syncer import Syncer
+
+TICK_SECONDS = 0.25
+FULL_SYNC_SECONDS = 300
+"""Events get lost, and network drives send none."""
+POLL_SECONDS = 15
+"""When the system has run out of watches."""
+MOST_PATHS_SYNCED_SINGLY = 100
+
+log = logging.getLogger(__name__)
+
+
+class Watcher:
+    def __init__(self, index: Index, registry: Registry, syncer: Syncer, first_sync: threading.Event | None) -> None:
+        self._index, self._registry, self._syncer, self._first_sync = index, registry, syncer, first_sync
+        self._thread = threading.Thread(target=self._run, name="whyrank-watcher", daemon=True)
+        self._thread.start()
+
+    def close(self) -> None:
+        self._thread.join()
+
+    def _run(self) -> None:
+        if self._first_sync:
+            self._first_sync.wait()
+        while not self._index.closing.is_set():
+            try:
+                self._watch(self._roots())
+            except ClosedError:
+                return
+            except Exception as error:
+                log.warning("Cannot watch for changes (%s). Trying again in %d s.", error, POLL_SECONDS)
+                self._index.closing.wait(POLL_SECONDS)
+
+    def _roots(self) -> dict[Part, tuple[Path, int | None]]:
+        """With its inode, since a watch dies with a folder that is replaced."""
+        sources, scope = self._registry.current()
+        paths = {part: sources.path_of(part) for part in scope if sources.by_id[part.source].is_synced}
+        return {part: (path, path.stat().st_ino if path.exists() else None) for part, path in paths.items()}
+
+    def _watch(self, roots: dict[Part, tuple[Path, int | None]]) -> None:
+        """Returns when the roots have changed. The first turn syncs in full, for what happened before the watch."""
+        last_full_sync = None
+        for changed in self._events([path for path, inode in roots.values() if inode is not None]):
+            if self._roots() != roots:
+                return
+            if changed is None or last_full_sync is None or time.monotonic() - last_full_sync > FULL_SYNC_SECONDS:
+                self._syncer.sync(list(roots), SyncOptions())
+                last_full_sync = time.monotonic()
+            elif changed:
+                self._syncer.sync([part for root in roots for part in self._affected(root, changed)], SyncOptions())
+
+    def _events(self, paths: list[Path]) -> Iterator[set[Path] | None]:
+        """The changed paths, at least once a tick. None when anything may have changed."""
+        import watchfiles
+
+        folders = {path if path.is_dir() else path.parent for path in paths}  # Editors save a file by replacing it.
+        try:
+            for changes in watchfiles.watch(
+                *folders,
+                watch_filter=None,
+                debounce=500,
+                stop_event=self._index.closing,
+                rust_timeout=int(TICK_SECONDS * 1000),
+                yield_on_timeout=True,
+                recursive=any(path.is_dir() for path in paths),
+                ignore_permission_denied=True,
+            ):
+                yield {Path(path) for _, path in changes}
+        except (OSError, RuntimeError) as error:
+            log.warning("Cannot watch for changes (%s). Looking every %d s instead.", error, POLL_SECONDS)
+            while not self._index.closing.is_set():
+                yield None
+                self._index.closing.wait(POLL_SECONDS)
+
+    def _affected(self, root: Part, changed: set[Path]) -> list[Part]:
+        sources = self._registry.current()[0]
+        if (source := sources.by_id.get(root.source)) is None:
+            return []
+        connector = self._registry.connector(source, sources)
+        prefixes = {connector.affected_by(id_within(source, p)) for p in changed if p.is_relative_to(source.path)}
+        prefixes = {prefix for prefix in prefixes if is_under(prefix, root.prefix)}
+        # Churn in .git, in build output or in the index itself must cause no writes.
+        quiet = {f for f in {prefix.rpartition("/")[0] for prefix in prefixes} if connector.leaves_out(f)}
+        prefixes = {prefix for prefix in prefixes if prefix.rpartition("/")[0] not in quiet}
+        if len(prefixes) > MOST_PATHS_SYNCED_SINGLY or not all(prefix.isprintable() for prefix in prefixes):
+            return [root]
+        return [root.narrowed(prefix) for prefix in sorted(prefixes)]

@@ -32,30 +32,46 @@ class Contribution(NamedTuple):
     value: float
 
 
-class Fused(NamedTuple):
+class _Column(NamedTuple):
+    """What one list gives each candidate."""
+
+    ranked: RankedList
+    ranks: dict[int, int]
+    values: Mapping[int, float]
+
+    def contribution(self, id_: int) -> Contribution:
+        name = self.ranked.name + ("_pending" if id_ in self.ranked.waiting else "")
+        value = self.ranked.weight * self.values.get(id_, 0.0)
+        return Contribution(name, self.ranks.get(id_), self.ranked.scores.get(id_), value)
+
+
+@dataclass(slots=True, eq=False)
+class Fused:
     id: int
     score: float
-    parts: tuple[Contribution, ...]
-    """Their values add up to `score`."""
+    _columns: list[_Column]
+
+    @property
+    def parts(self) -> list[Contribution]:
+        """Their values add up to `score`. Made on demand, since few candidates are ever shown."""
+        return [column.contribution(self.id) for column in self._columns]
 
     @property
     def ranks(self) -> dict[str, int]:
-        return {part.name: part.rank for part in self.parts if part.rank is not None}
+        return {column.ranked.name: column.ranks[self.id] for column in self._columns if self.id in column.ranks}
 
 
 def fuse(lists: Sequence[RankedList], method: Method, *, rrf_k: int = 60, also: Iterable[int] = ()) -> list[Fused]:
     """All that a list of some weight returned, and `also`, best first. Ties keep the order of the lists."""
-    candidates = list(dict.fromkeys([*(id_ for ranked in lists if ranked.weight for id_ in ranked.ids), *also]))
-    columns = [_contributions(ranked, candidates, method, rrf_k) for ranked in lists]
-    if method == "calibrated":
-        for at, ranked in enumerate(lists):
-            if ranked.waiting:
-                _stand_in(ranked, candidates, columns[at], [*lists[:at], *lists[at + 1 :]])
-    fused = [
-        Fused(id_, sum([part.value for part in parts]), parts)
-        for id_, parts in zip(candidates, zip(*columns, strict=True), strict=True)
-    ]
-    return sorted(fused, key=lambda hit: -hit.score)
+    scores = dict.fromkeys([*(id_ for ranked in lists if ranked.weight for id_ in ranked.ids), *also], 0.0)
+    columns = []
+    for ranked in lists:
+        values = _values(ranked, method, rrf_k)
+        if method == "calibrated" and ranked.waiting:
+            values = {**values, **_stand_ins(ranked, [other for other in lists if other is not ranked])}
+        scores = {id_: score + ranked.weight * values.get(id_, 0.0) for id_, score in scores.items()}
+        columns.append(_Column(ranked, {id_: rank for rank, id_ in enumerate(ranked.ids, 1)}, values))
+    return [Fused(id_, scores[id_], columns) for id_ in sorted(scores, key=scores.__getitem__, reverse=True)]
 
 
 def reciprocal_ranks(ranked: RankedList, k: int) -> dict[int, float]:
@@ -75,30 +91,21 @@ def calibrated(ranked: RankedList) -> dict[int, float]:
     return {id_: (score - ranked.center) / ranked.spread for id_, score in ranked.scores.items()}
 
 
-def _contributions(ranked: RankedList, candidates: list[int], method: Method, rrf_k: int) -> list[Contribution]:
-    values: Mapping[int, float]
+def _values(ranked: RankedList, method: Method, rrf_k: int) -> Mapping[int, float]:
     match method:
         case "rrf":
-            values = reciprocal_ranks(ranked, rrf_k)
+            return reciprocal_ranks(ranked, rrf_k)
         case "convex":
-            values = min_max(ranked)
+            return min_max(ranked)
         case "calibrated":
-            values = calibrated(ranked)
+            return calibrated(ranked)
         case "raw":
-            values = ranked.scores
-    ranks = {id_: rank for rank, id_ in enumerate(ranked.ids, 1)}
-    return [
-        Contribution(ranked.name, ranks.get(id_), ranked.scores.get(id_), ranked.weight * values.get(id_, 0.0))
-        for id_ in candidates
-    ]
+            return ranked.scores
 
 
-def _stand_in(ranked: RankedList, candidates: list[int], column: list[Contribution], others: list[RankedList]) -> None:
-    """Credit each waiting candidate with this list's best contribution, as far as the other lists vouch for it."""
-    best = max([0.0, *(part.value for part in column)])
+def _stand_ins(ranked: RankedList, others: list[RankedList]) -> dict[int, float]:
+    """Credit each waiting candidate with this list's best evidence, as far as the other lists vouch for it."""
+    best = max([0.0, *calibrated(ranked).values()])
     evidence = [calibrated(other) for other in others]
-    vouched = [max([0.0, *(values.get(id_, 0.0) for values in evidence)]) for id_ in candidates]
-    full = max([CONVINCING_EVIDENCE, *vouched])
-    for at, id_ in enumerate(candidates):
-        if id_ in ranked.waiting:
-            column[at] = Contribution(f"{ranked.name}_pending", None, None, best * vouched[at] / full)
+    full = max([CONVINCING_EVIDENCE, *(value for values in evidence for value in values.values())])
+    return {id_: best * max([0.0, *(values.get(id_, 0.0) for values in evidence)]) / full for id_ in ranked.waiting}

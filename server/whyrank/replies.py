@@ -1,8 +1,8 @@
 """What each operation returns: plain dictionaries, the same for the tools, `--json` and the Python API."""
 
-import json
 from typing import Literal, NotRequired, TypeAlias
 
+import pydantic_core
 from typing_extensions import TypedDict
 
 from whyrank.records import Metadata
@@ -18,12 +18,12 @@ LostAt: TypeAlias = Literal[
 
 
 def to_json(reply: object) -> str:
-    return json.dumps(reply, ensure_ascii=False, separators=(",", ":"), allow_nan=False)
+    return pydantic_core.to_json(reply).decode()
 
 
 def size_of(reply: object) -> int:
     """Bytes as sent."""
-    return len(to_json(reply).encode())
+    return len(pydantic_core.to_json(reply))
 
 
 def rounded(score: float) -> float:

@@ -20,7 +20,7 @@ SCRIPT = regex.compile(
     r"|(?P<hindi>\p{Devanagari})|(?P<tamil>\p{Tamil})|(?P<armenian>\p{Armenian})"
 )
 LATIN_WORD = regex.compile(r"\p{Latin}{2,}")
-PLAINLY_ENGLISH = re.compile(r"\b(?:the|and|with|that|this|from|which|are|you|not|have|when|there)\b")
+PLAINLY_ENGLISH = re.compile(r"\b(?:the|of|and|with|that|this|from|which|are|you|not|have|when|there)\b")
 SAMPLE_CHARACTERS = 4000
 LEAST_CONFIDENCE = 0.7
 STEMMER_VERSION: str = Stemmer.version()

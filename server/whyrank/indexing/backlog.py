@@ -4,6 +4,9 @@ import logging
 import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from sqlite3 import Row
 
 from whyrank.access import Scope
 from whyrank.errors import ClosedError, StorageError, WhyrankError
@@ -12,7 +15,7 @@ from whyrank.indexing.preparation import text_to_embed
 from whyrank.indexing.vectors import erase_unused_vectors, keep_up, store_vectors
 from whyrank.models.embedder import Embedder
 from whyrank.records import Progress, no_progress
-from whyrank.stores.catalog import read_state
+from whyrank.stores.catalog import as_json, read_state
 from whyrank.stores.index import Index
 from whyrank.stores.spaces import Space, active_space, count_queued, queued_passages
 
@@ -37,33 +40,55 @@ class Rounds:
         self._index = index
         self._size = FEWEST_A_ROUND
         self._has_lease = False
+        self._store = ThreadPoolExecutor(1, thread_name_prefix="whyrank-store")
+        self._storing: Future[None] | None = None
+        self._being_stored: dict[int, bytes] = {}
         self.wish = time.time()
 
     def embed(self, space: Space, scope: Scope | None, embedder: Embedder) -> bool:
-        """False if another process has the lease."""
+        """False if another process has the lease. A round's vectors are stored while the next round's are made."""
         if not self._take_lease():
             return False
-        queued = queued_passages(space.id, scope)
-        with self._index.catalog.read() as db:
-            rows = db.execute(
-                "SELECT slot, digest, context, text FROM passages JOIN slots USING (slot) WHERE id IN"
-                f" (SELECT min(p.id) {queued.text}"
-                " GROUP BY q.priority, q.slot ORDER BY q.priority DESC, q.slot LIMIT ?)",
-                (*queued.parameters, self._size),
-            ).fetchall()
+        rows = self._next_rows(space, scope)
+        is_last = len(rows) < self._size
         if rows:
             started = time.monotonic()
             vectors = embedder.embed([text_to_embed(row["context"], row["text"]) for row in rows], "document")
             fitting = int(len(rows) * ROUND_SECONDS / max(time.monotonic() - started, 1e-3))
             self._size = max(FEWEST_A_ROUND, min(fitting, 4 * len(rows), MOST_A_ROUND))
-            store_vectors(self._index, space, [(row["slot"], row["digest"]) for row in rows], vectors)
+            self._finish_storing()
+            self._being_stored = {row["slot"]: row["digest"] for row in rows}
+            self._storing = self._store.submit(
+                store_vectors, self._index, space, [*self._being_stored.items()], vectors
+            )
+        if is_last:
+            self._finish_storing()
+            embedder.runtime.rest()
         return True
 
     def release(self) -> None:
-        if self._has_lease:
-            with self._index.catalog.write() as db:
-                db.execute("UPDATE state SET lease_holder = NULL WHERE lease_holder = ?", (self._index.process,))
-            self._has_lease = False
+        try:
+            self._finish_storing()
+        finally:
+            if self._has_lease:
+                with self._index.catalog.write() as db:
+                    db.execute("UPDATE state SET lease_holder = NULL WHERE lease_holder = ?", (self._index.process,))
+                self._has_lease = False
+
+    def _next_rows(self, space: Space, scope: Scope | None) -> list[Row]:
+        queued = queued_passages(space.id, scope)
+        with self._index.catalog.read() as db:
+            return db.execute(
+                "SELECT slot, digest, context, text FROM passages JOIN slots USING (slot) WHERE id IN"
+                f" (SELECT min(p.id) {queued.text} AND q.slot NOT IN (SELECT value FROM json_each(?))"
+                " GROUP BY q.priority, q.slot ORDER BY q.priority DESC, q.slot LIMIT ?)",
+                (*queued.parameters, as_json(self._being_stored), self._size),
+            ).fetchall()
+
+    def _finish_storing(self) -> None:
+        storing, self._storing, self._being_stored = self._storing, None, {}
+        if storing:
+            storing.result()
 
     def _take_lease(self) -> bool:
         with self._index.catalog.write() as db:
@@ -136,7 +161,8 @@ class Backlog:
             self._notify()
             if not self._index.closing.is_set():
                 self._woken.wait(pause)
-        self._rounds.release()
+        with suppress(WhyrankError):  # What was not stored is still queued.
+            self._rounds.release()
 
     def _step(self) -> float:
         """Returns how long to pause."""

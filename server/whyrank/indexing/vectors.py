@@ -97,7 +97,7 @@ def _compact(index: Index, space: Space, embedded: list[int], *, may_train: bool
         table.build_index()
         indexed_rows = len(embedded)
     # Without an approximate index, nobody reads the table outside the lock.
-    table.compact(READER_GRACE_SECONDS if indexed_rows else 0)
+    table.compact(READER_GRACE_SECONDS if indexed_rows else 0.001)
     if len(copy.matrix()) > 2 * max(embedded, default=0) + 2:
         with suppress(PermissionError):  # Windows does not replace a mapped file.
             copy.replace(table.scan())

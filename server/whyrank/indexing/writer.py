@@ -12,8 +12,6 @@ from whyrank.stores.catalog import Db, State, bump, read_state
 from whyrank.stores.index import Index
 from whyrank.stores.keywords import KeywordRow
 
-BATCH_CHARACTERS = 4_000_000
-BATCH_DOCUMENTS = 2000
 LEAST_DEAD_PASSAGES = 1000
 
 

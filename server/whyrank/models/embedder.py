@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
@@ -26,7 +27,11 @@ class Runtime(Protocol):
     def tokenize(self, texts: list[str]) -> list[list[int]]:
         """With the special tokens, and never cut short."""
 
-    def run(self, pieces: list[Piece], role: Role) -> Vectors: ...
+    def run(self, batches: list[list[Piece]], role: Role) -> Vectors:
+        """A row for each piece, in order."""
+
+    def rest(self) -> None:
+        """Give back what only bulk work needs."""
 
 
 @dataclass(frozen=True)
@@ -41,10 +46,10 @@ class Embedder:
             owners += [owner] * len(fitted)
             pieces += fitted
         sums = np.zeros((len(texts), len(self.spec.probe)), np.float32)
-        for batch in self._batches(pieces):
-            vectors = unit(self.runtime.run([pieces[at] for at in batch], role))
-            for at, vector in zip(batch, vectors, strict=True):
-                sums[owners[at]] += vector * len(pieces[at].token_ids)
+        batches = list(self._batches(pieces))
+        vectors = unit(self.runtime.run([[pieces[at] for at in batch] for batch in batches], role))
+        for at, vector in zip(chain.from_iterable(batches), vectors, strict=True):
+            sums[owners[at]] += vector * len(pieces[at].token_ids)
         return unit(sums)
 
     def _fitted(self, texts: list[str], role: Role) -> list[list[Piece]]:

@@ -45,7 +45,7 @@ def prepare(name: str, folder: Path) -> None:
 
 def _describe(name: str, model: Any, reference: TorchRuntime) -> ModelSpec:
     def embed(texts: tuple[str, ...], role: Role) -> Any:
-        return unit(reference.run([Piece(text, []) for text in texts], role))
+        return unit(reference.run([[Piece(text, []) for text in texts]], role))
 
     def prompt(*names: str) -> str:
         known = (*names, model.default_prompt_name)

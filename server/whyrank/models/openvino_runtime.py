@@ -1,6 +1,9 @@
 """An exported model on the CPU, without PyTorch."""
 
+import math
+import os
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +17,10 @@ from whyrank.models.spec import PROBE, SAME_VECTOR, ModelSpec, Role
 
 GRAPH_FILE = "model.xml"
 TOKENIZER_FILE = "tokenizer.json"
+BULK_STREAMS = min(os.cpu_count() or 1, 8)
+FEWEST_BULK_BATCHES = 8
+LENGTH_STEP = 4
+"""Each new input shape has kernels compiled for it, which takes longer than the query itself."""
 
 
 def import_openvino() -> Any:
@@ -25,16 +32,19 @@ def import_openvino() -> Any:
 
 
 class OpenVinoRuntime:
+    """One batch runs on all cores at once. Many run side by side in a second graph, so no query waits behind them."""
+
     batch_tokens = 1024
 
     def __init__(self, folder: Path, spec: ModelSpec) -> None:
-        self._folder, self._pad_id = folder, spec.pad_id
+        self._folder, self._spec = folder, spec
         self._tokenizer = Tokenizer.from_file(str(folder / TOKENIZER_FILE))
-        probe = [Piece(PROBE, self.tokenize([spec.prompts["document"] + PROBE])[0][: spec.window])]
+        self._bulk: _Graph | None = None
+        probe = Piece(PROBE, self.tokenize([spec.prompts["document"] + PROBE])[0][: spec.window])
         # The CPU's own half precision is fastest, but some models overflow in it.
         for is_precise in (False, True):
-            self._graph = _Graph(folder, is_precise=is_precise)
-            if unit(self.run(probe, "document"))[0] @ np.asarray(spec.probe) >= SAME_VECTOR:
+            self._single = _Graph(folder, streams=1, is_precise=is_precise)
+            if unit(self.run([[probe]], "document"))[0] @ np.asarray(spec.probe) >= SAME_VECTOR:
                 return
         raise ModelError(f"The export of {spec.name} gives wrong vectors. Delete {folder} to have it made again.")
 
@@ -43,32 +53,48 @@ class OpenVinoRuntime:
             return [self._tokenizer.encode(texts[0]).ids]
         return [encoding.ids for encoding in self._tokenizer.encode_batch_fast(texts)]
 
-    def run(self, pieces: list[Piece], role: Role) -> Vectors:
-        ids = np.full((len(pieces), max(len(piece.token_ids) for piece in pieces)), self._pad_id, np.int64)
+    def run(self, batches: list[list[Piece]], role: Role) -> Vectors:
+        inputs = [self._padded(batch) for batch in batches]
+        is_precise = self._single.is_precise
+        if len(inputs) < FEWEST_BULK_BATCHES or role == "query":
+            vectors = np.concatenate([self._single.run(batch) for batch in inputs])
+        else:
+            self._bulk = bulk = self._bulk or _Graph(self._folder, streams=BULK_STREAMS, is_precise=is_precise)
+            with ThreadPoolExecutor(BULK_STREAMS) as pool:
+                vectors = np.concatenate(list(pool.map(bulk.run, inputs)))
+        if is_precise or np.isfinite(vectors).all():
+            return vectors
+        self._single, self._bulk = _Graph(self._folder, streams=1, is_precise=True), None
+        return self.run(batches, role)
+
+    def rest(self) -> None:
+        self._bulk = None
+
+    def _padded(self, batch: list[Piece]) -> list[NDArray[np.int64]]:
+        longest = max(len(piece.token_ids) for piece in batch)
+        length = min(math.ceil(longest / LENGTH_STEP) * LENGTH_STEP, self._spec.window)
+        ids = np.full((len(batch), length), self._spec.pad_id, np.int64)
         mask = np.zeros_like(ids)
-        for row, piece in enumerate(pieces):
+        for row, piece in enumerate(batch):
             ids[row, : len(piece.token_ids)] = piece.token_ids
             mask[row, : len(piece.token_ids)] = 1
-        vectors = self._graph.run(ids, mask)
-        if not np.isfinite(vectors).all() and not self._graph.is_precise:
-            self._graph = _Graph(self._folder, is_precise=True)
-            vectors = self._graph.run(ids, mask)
-        return vectors
+        return [ids, mask]
 
 
 class _Graph:
-    def __init__(self, folder: Path, *, is_precise: bool) -> None:
+    def __init__(self, folder: Path, *, streams: int, is_precise: bool) -> None:
         self.is_precise = is_precise
-        settings = {"PERFORMANCE_HINT": "LATENCY", "ENABLE_CPU_PINNING": False}
+        settings: dict[str, object] = {"ENABLE_CPU_PINNING": False}
+        settings |= {"PERFORMANCE_HINT": "THROUGHPUT", "NUM_STREAMS": streams} if streams > 1 else {}
         settings |= {"INFERENCE_PRECISION_HINT": "f32"} if is_precise else {}
         self._model = import_openvino().Core().compile_model(folder / GRAPH_FILE, "CPU", settings)
         self._idle_requests: list[Any] = []
 
-    def run(self, ids: NDArray[np.int64], mask: NDArray[np.int64]) -> Vectors:
+    def run(self, inputs: list[NDArray[np.int64]]) -> Vectors:
         try:
             request = self._idle_requests.pop()
         except IndexError:
             request = self._model.create_infer_request()
-        vectors = np.asarray(request.infer([ids, mask])[0], np.float32)
+        vectors = np.asarray(request.infer(inputs)[0], np.float32)
         self._idle_requests.append(request)
         return vectors

@@ -57,8 +57,13 @@ class TorchRuntime:
         with self._lock:
             return list(self._model.tokenizer(texts, verbose=False)["input_ids"])
 
-    def run(self, pieces: list[Piece], role: Role) -> Vectors:
+    def run(self, batches: list[list[Piece]], role: Role) -> Vectors:
         encode = self._model.encode_query if role == "query" else self._model.encode_document
-        with self._lock:
-            vectors = encode([piece.text for piece in pieces], batch_size=len(pieces), show_progress_bar=False)
-        return np.asarray(vectors, np.float32)
+        vectors = []
+        for batch in batches:
+            with self._lock:
+                vectors.append(encode([piece.text for piece in batch], batch_size=len(batch), show_progress_bar=False))
+        return np.concatenate(vectors, dtype=np.float32)
+
+    def rest(self) -> None:
+        """The one model serves both kinds of work."""

@@ -2,21 +2,33 @@
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Mapping
-from itertools import pairwise
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
 
-from whyrank.analysis.terms import index_terms
+from whyrank.analysis.terms import fold
 from whyrank.replies import size_of
+from whyrank.retrieval.keyword_list import WeighedClause
 
 CUT = "…"
-SENTENCE_END = re.compile(r"[.!?] +|[。！？]|\n+")
+SENTENCE_END = re.compile(r"[.!?] |[。！？\n]")
 MARKS_BYTES = size_of(CUT + CUT)
+MOST_STEMS = 32
 
 
-def excerpt(text: str, most_bytes: int, weights: Mapping[str, float], language: str) -> tuple[int, int, str]:
+def stems_to_show(clauses: Iterable[WeighedClause]) -> dict[str, float]:
+    """How the query's weightiest words begin. Looking for these is ten times faster than analysing the text."""
+    stems: dict[str, float] = {}
+    for weighed in sorted(clauses, key=lambda weighed: -weighed.importance):
+        if weighed.query and weighed.clause.kind != "phrase" and len(stems) < MOST_STEMS:
+            stem = min((term.rpartition("|")[2] for (term,) in weighed.clause.variants), key=len)
+            stems[stem[:-1] if len(stem) > 3 and stem[-1] in "ie" else stem] = weighed.importance  # As in studi(es).
+    return stems
+
+
+def excerpt(text: str, most_bytes: int, stems: Mapping[str, float]) -> tuple[int, int, str]:
     """Its start, its end, and its text with a mark at each cut. The size is that of the JSON string."""
     length = max(1, len(text) * (most_bytes - MARKS_BYTES) // size_of(text))
-    start = _best_start(text, length, weights, language)
+    start = _best_start(text, length, stems)
     while True:
         end = _word_end(text, start, start + length)
         shown = (CUT if start else "") + text[start:end] + (CUT if end < len(text) else "")
@@ -26,28 +38,45 @@ def excerpt(text: str, most_bytes: int, weights: Mapping[str, float], language: 
         length = max(1, length - 1 - excess // 3)
 
 
-def _best_start(text: str, length: int, weights: Mapping[str, float], language: str) -> int:
-    """The first place from which `length` characters hold the most of the query."""
-    bounds = list(_bounds(text, max(1, length // 2)))
-    found = [weights.keys() & index_terms(text[start:end], language) for start, end in pairwise(bounds)]
-    best, best_weight = 0, 0.0
-    for at, terms in enumerate(found):
-        if terms or not at:
-            covered = set().union(*found[at : bisect_right(bounds, bounds[at] + length) - 1])
-            weight = sum([weights[term] for term in covered])
-            if weight > best_weight + 1e-9:
-                best, best_weight = bounds[at], weight
-    return min(best, bounds[min(bisect_left(bounds, len(text) - length), len(bounds) - 1)])  # Leave no room unused.
+def _best_start(text: str, length: int, stems: Mapping[str, float]) -> int:
+    """The first sentence or line from which `length` characters hold the most of the query."""
+    found = _occurrences(text, stems)
+    if not found:
+        return 0
+    places, words = zip(*found, strict=True)
+    sentences = [0, *(match.end() for match in SENTENCE_END.finditer(text))]
+    starts = {0}
+    for place in places:
+        start = sentences[bisect_right(sentences, place) - 1]
+        if place - start > length // 2:
+            earliest = place - length // 3
+            start = text.find(" ", earliest, place) + 1 or earliest
+        starts.add(start)
+
+    def weight(start: int) -> float:
+        shown = words[bisect_left(places, start) : bisect_left(places, start + length * 9 // 10)]
+        return round(sum([stems[stem] for stem in set(shown)]), 6)
+
+    best = max(sorted(starts), key=weight)
+    earlier = sentences[bisect_left(sentences, len(text) - length) :]  # Near the end, leave no room unused.
+    return min([best, *earlier[:1]])
 
 
-def _bounds(text: str, longest: int) -> Iterator[int]:
-    """Where sentences and lines start, and points between that are at most `longest` apart."""
-    start = 0
-    for end in [*(match.end() for match in SENTENCE_END.finditer(text)), len(text)]:
-        while start < end:
-            yield start
-            start = end if end - start <= longest else text.rfind(" ", start, start + longest) + 1 or start + longest
-    yield len(text)
+def _occurrences(text: str, stems: Iterable[str]) -> list[tuple[int, str]]:
+    plain = text.lower() if text.isascii() else "".join(map(_plain_character, text))
+    found = []
+    for stem in stems:
+        at = plain.find(stem)
+        while at >= 0:
+            if not (at and stem[0].isascii() and text[at - 1].isalpha() and text[at].islower()):  # A word starts here.
+                found.append((at, stem))
+            at = plain.find(stem, at + len(stem))
+    return sorted(found)
+
+
+@lru_cache(maxsize=8192)
+def _plain_character(character: str) -> str:
+    return (fold(character.casefold()) or character)[0]
 
 
 def _word_end(text: str, start: int, end: int) -> int:

@@ -5,7 +5,7 @@ from sqlite3 import Row
 from whyrank.filters import format_instant
 from whyrank.fusion import Fused
 from whyrank.replies import BYTES_A_TOKEN, Copy, Hit, Match, SearchReply, counted, rounded, size_of
-from whyrank.retrieval.excerpts import excerpt
+from whyrank.retrieval.excerpts import excerpt, stems_to_show
 from whyrank.retrieval.keyword_list import KeywordList
 from whyrank.retrieval.lookup import location, passage_rows, url_of
 from whyrank.retrieval.ranking import Choice
@@ -44,11 +44,11 @@ def build_reply(
         count -= 1
     del hits[count:]
     share = _fair_share(sizes[:count], room)
-    weights = {term: w.importance for w in keyword.clauses if w.query for term, *rest in w.clause.variants if not rest}
+    stems = stems_to_show(keyword.clauses)
     for hit, size, fused in zip(hits, sizes, choice.hits, strict=False):
         if size > share:
             row, whole = rows[fused.id], hit["text"]
-            start, end, hit["text"] = excerpt(whole, share, weights, row["language"])
+            start, end, hit["text"] = excerpt(whole, share, stems)
             hit["location"] = location(*(row["first_line"] + whole.count("\n", 0, at) for at in (start, end)))
     if all(size <= share for size in sizes[:count]):
         reply["notes"].remove(TEXT_WAS_CUT)

@@ -80,7 +80,7 @@ def require_document(db: Db, view: View, name: str, source: str | None) -> tuple
 
 def passage_rows(db: Db, passages: Sequence[int]) -> dict[int, Row]:
     rows = db.execute(
-        "SELECT p.*, d.key, d.url, d.modified, d.language, s.name AS source_name FROM passages AS p"
+        "SELECT p.*, d.key, d.url, d.modified, s.name AS source_name FROM passages AS p"
         " JOIN documents AS d ON d.id = p.document JOIN sources AS s ON s.id = p.source"
         " WHERE p.id IN (SELECT value FROM json_each(?))",
         (as_json(passages),),

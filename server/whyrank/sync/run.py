@@ -10,7 +10,7 @@ from whyrank.access import Part, with_folders
 from whyrank.errors import ClosedError
 from whyrank.extraction import extract
 from whyrank.indexing.preparation import Prepared, prepare
-from whyrank.indexing.writer import BATCH_CHARACTERS, BATCH_DOCUMENTS, passage_tokens, writing
+from whyrank.indexing.writer import passage_tokens, writing
 from whyrank.protocol import Connector
 from whyrank.records import Document, Entry, File, Progress, Skipped, Source, no_progress
 from whyrank.stores.catalog import Db, as_json, bump
@@ -18,6 +18,10 @@ from whyrank.stores.index import Index
 from whyrank.stores.jobs import Report
 from whyrank.stores.selection import in_scope
 
+FIRST_BATCH_DOCUMENTS = 200
+"""Few, so that the first answers and the first vectors come early."""
+BATCH_DOCUMENTS = 2000
+BATCH_CHARACTERS = 4_000_000
 FEWEST_WITHHELD = 20
 FORGOTTEN = "forgotten; ingest it by name to bring it back"
 
@@ -83,7 +87,7 @@ class Sync:
 
     def _read_all(self, entries: list[Entry]) -> None:
         batch: list[Prepared] = []
-        characters = 0
+        characters, size = 0, FIRST_BATCH_DOCUMENTS
         for done, entry in enumerate(entries, 1):
             self._stop_if_closing()
             prepared = self._read(entry)
@@ -93,9 +97,9 @@ class Sync:
                 batch.append(prepared)
                 characters += len(prepared.document.text)
             self._options.progress("reading", done, len(entries))
-            if batch and (characters >= BATCH_CHARACTERS or len(batch) >= BATCH_DOCUMENTS or done == len(entries)):
+            if batch and (characters >= BATCH_CHARACTERS or len(batch) >= size or done == len(entries)):
                 self._write(batch)
-                batch, characters = [], 0
+                batch, characters, size = [], 0, BATCH_DOCUMENTS
 
     def _read(self, entry: Entry) -> Prepared | Skipped:
         try:

@@ -78,6 +78,8 @@ class Watcher:
                 recursive=any(path.is_dir() for path in paths),
                 ignore_permission_denied=True,
             ):
+                if any(change == watchfiles.Change.deleted and Path(path) in folders for change, path in changes):
+                    return  # A new folder in its place may even get the same inode.
                 yield {Path(path) for _, path in changes}
         except (OSError, RuntimeError) as error:
             log.warning("Cannot watch for changes (%s). Looking every %d s instead.", error, POLL_SECONDS)

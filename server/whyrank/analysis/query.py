@@ -12,7 +12,8 @@ HYPHENATED_WORD = re.compile(r"[^\W\d_]+(?:-[^\W\d_]+)+")
 MOST_PHRASES = 16
 """Phrases are the costly clauses, and a pasted log holds hundreds."""
 HYPHENATED_WEIGHT = 0.25
-EXACT_WEIGHT = 1.5
+PARTS_WEIGHT, IN_A_ROW_WEIGHT, EXACT_WEIGHT = 0.5, 0.5, 1.5
+SINGLE_CHARACTER_WEIGHT = 0.25
 
 FILLER = frozenset(
     """a about am an and any are as at be been being but by can could did do does for from had has have how i if in
@@ -24,10 +25,12 @@ FILLER = frozenset(
 @dataclass(frozen=True, slots=True)
 class Clause:
     label: str
-    kind: Literal["word", "exact", "phrase"]
+    kind: Literal["word", "joined", "exact", "phrase"]
     variants: tuple[tuple[str, ...], ...]
     """Ways to match it, one or two for each language. Each is a term, or several in a row."""
     weight: float = 1.0
+    compound: str | None = None
+    """The identifier or path of which this is one form."""
 
 
 def parse_query(query: str, languages: Sequence[str]) -> list[Clause]:
@@ -63,9 +66,9 @@ def _clauses(query: str, languages: Sequence[str], filler: Set[str]) -> Iterator
             yield from (Clause(pair, "word", ((pair,),)) for pair in pairs(text))
             # A Korean word may be one syllable, followed in the text by other particles than in the query.
             singles = WORD_BY_ITSELF.findall(text) if len(text) > 1 else []
-            yield from (Clause(single, "word", ((single,),), HYPHENATED_WEIGHT) for single in singles)
+            yield from (Clause(single, "word", ((single,),), SINGLE_CHARACTER_WEIGHT) for single in singles)
         elif text.lower() not in filler or (len(text) > 1 and text.isupper() and not query.isupper()):
-            yield from _compound(text, languages, filler)
+            yield from (replace(clause, compound=text) for clause in _compound(text, languages, filler))
 
 
 def _compound(text: str, languages: Sequence[str], filler: Set[str]) -> Iterator[Clause]:
@@ -77,11 +80,11 @@ def _compound(text: str, languages: Sequence[str], filler: Set[str]) -> Iterator
         yield from (_word(word, languages, 1.0) for word in words if word.lower() not in filler)
         yield _exact(text, HYPHENATED_WEIGHT)
     else:
-        # Its words together weigh as one, so that no repeating of them beats the exact form.
-        yield from (_word(word, languages, 1 / len(words)) for word in words)
-        yield _phrase(words, languages, 0.5)
+        # Its words weigh little, so that no repeating of them beats the exact form.
+        yield from (_word(word, languages, PARTS_WEIGHT / len(words)) for word in words)
         share = EXACT_WEIGHT / (len(joined) + len(exact))
-        yield from (_word(word, languages, share) for word in joined)
+        yield _phrase(words, languages, IN_A_ROW_WEIGHT)
+        yield from (replace(_word(word, languages, share), kind="joined") for word in joined)
         yield from (_exact(name, share) for name in exact)
 
 

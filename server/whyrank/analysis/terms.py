@@ -21,6 +21,7 @@ ANALYSIS_VERSION = f"1/{STEMMER_VERSION}"
 LONGEST_TERM = 160
 LONGEST_CACHED_TOKEN = 32
 SHORT_HASH = 7
+LONGEST_PATH_ENDING = 4
 
 _SPACELESS = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー]"
 _LETTER = rf"[[\p{{L}}\p{{N}}\p{{M}}]--{_SPACELESS}]"
@@ -36,6 +37,7 @@ BETWEEN_NAMES = regex.compile(r"[./\\:@]+|->")
 BETWEEN_WORDS = regex.compile(
     r"(?<=\p{Ll})(?=\p{Lu})|(?<=\p{Lu})(?=\p{Lu}\p{Ll}{2})|(?<=\p{L})(?=\p{N})|(?<=\p{N})(?=\p{L})"
 )
+DOTTED_NUMBER = regex.compile(r"(?<![0-9])[0-9]++(?:[.-][0-9]++)+")
 HASH = regex.compile(rf"(?=.*[0-9])(?=.*[a-f])[0-9a-f]{{{SHORT_HASH},}}", regex.IGNORECASE)
 UNSPOKEN = regex.compile(r"\p{Cf}|(?<=\p{L})['’][sS]\b")
 ACCENTS = regex.compile(r"(?<=[\p{Latin}\p{Greek}\p{Hebrew}\p{Arabic}])\p{M}+")
@@ -48,7 +50,7 @@ class Compound(NamedTuple):
     joined: list[str]
     """Words written without a separator, as one: `isFile`, `A1932`; and the short form of a hash."""
     exact: list[str]
-    """Forms with their separators: the whole, and each name in it that has any."""
+    """Forms with their separators: the whole, and the names, versions, dates and path endings in it."""
 
 
 class Terms(NamedTuple):
@@ -88,8 +90,13 @@ def take_apart(compound: str) -> Compound:
             parts = BETWEEN_WORDS.split(piece)
             words += parts
             joined += [piece] if len(parts) > 1 else []
-    names = dict.fromkeys([compound, *BETWEEN_NAMES.split(compound)])
-    return Compound(words, joined, [name for name in names if name and not PIECE.fullmatch(name)])
+    if PIECE.fullmatch(compound):
+        return Compound(words, joined, [])
+    names = [compound, *BETWEEN_NAMES.split(compound), *DOTTED_NUMBER.findall(compound)]
+    for path in compound.replace("\\", "/").split(":"):
+        steps = path.split("/")
+        names += ["/".join(steps[-count:]) for count in range(1, LONGEST_PATH_ENDING + 1)]
+    return Compound(words, joined, [name for name in dict.fromkeys(names) if name and not PIECE.fullmatch(name)])
 
 
 def exact_term(name: str) -> str:

@@ -32,8 +32,7 @@ log = logging.getLogger(__name__)
 class Rounds:
     """Embeds a round at a time under the lease, which keeps several processes from fighting over the CPU.
 
-    The lease goes to the newest wish. So a fresh write goes ahead of a backlog, and a restart need not wait for the
-    lease of the process that died.
+    Whoever has the more recent write to embed takes it over. It also ends with its holder, or if that stalls.
     """
 
     def __init__(self, index: Index) -> None:
@@ -43,13 +42,14 @@ class Rounds:
         self._store = ThreadPoolExecutor(1, thread_name_prefix="whyrank-store")
         self._storing: Future[None] | None = None
         self._being_stored: dict[int, bytes] = {}
-        self.wish = time.time()
+        self.least_priority = 0.0
 
     def embed(self, space: Space, scope: Scope | None, embedder: Embedder) -> bool:
         """False if another process has the lease. A round's vectors are stored while the next round's are made."""
-        if not self._take_lease():
-            return False
         rows = self._next_rows(space, scope)
+        if rows and not self._take_lease(max(self.least_priority, *(row["priority"] for row in rows))):
+            self._finish_storing()
+            return False
         is_last = len(rows) < self._size
         if rows:
             started = time.monotonic()
@@ -79,9 +79,10 @@ class Rounds:
         queued = queued_passages(space.id, scope)
         with self._index.catalog.read() as db:
             return db.execute(
-                "SELECT slot, digest, context, text FROM passages JOIN slots USING (slot) WHERE id IN"
-                f" (SELECT min(p.id) {queued.text} AND q.slot NOT IN (SELECT value FROM json_each(?))"
-                " GROUP BY q.priority, q.slot ORDER BY q.priority DESC, q.slot LIMIT ?)",
+                "SELECT slot, digest, priority, context, text FROM"
+                f" (SELECT min(p.id) AS id, priority {queued.text} AND q.slot NOT IN (SELECT value FROM json_each(?))"
+                " GROUP BY q.priority, q.slot ORDER BY q.priority DESC, q.slot LIMIT ?)"
+                " CROSS JOIN passages USING (id) CROSS JOIN slots USING (slot)",
                 (*queued.parameters, as_json(self._being_stored), self._size),
             ).fetchall()
 
@@ -90,15 +91,17 @@ class Rounds:
         if storing:
             storing.result()
 
-    def _take_lease(self) -> bool:
+    def _take_lease(self, priority: float) -> bool:
+        me, now = self._index.process, time.time()
+        self._index.announce_process()
         with self._index.catalog.write() as db:
-            self._has_lease = bool(
-                db.execute(
-                    "UPDATE state SET lease_holder = :me, lease_wish = :wish, lease_until = :now + :seconds WHERE"
-                    " coalesce(lease_holder, :me) = :me OR lease_wish < :wish OR lease_until < :now",
-                    {"me": self._index.process, "wish": self.wish, "now": time.time(), "seconds": LEASE_SECONDS},
-                ).rowcount
+            holder, theirs, until = db.execute("SELECT lease_holder, lease_priority, lease_until FROM state").fetchone()
+            self._has_lease = (
+                holder in (None, me) or priority > theirs or now > until or not self._index.is_running(holder)
             )
+            if self._has_lease:
+                lease = (me, priority, now + LEASE_SECONDS)
+                db.execute("UPDATE state SET lease_holder = ?, lease_priority = ?, lease_until = ?", lease)
         return self._has_lease
 
 
@@ -116,7 +119,6 @@ class Backlog:
         self._idle_at: object = None
 
     def wake(self) -> None:
-        self._rounds.wish = time.time()
         self._woken.set()
         with self._moved:
             if self._thread.ident is None:
@@ -125,6 +127,8 @@ class Backlog:
     def wait(self, scope: Scope, timeout: float | None, progress: Progress = no_progress) -> int:
         """Returns how many passages still wait when time is up. Raises what keeps them from being embedded."""
         started, most = time.monotonic(), 0
+        if timeout is not None:  # Someone is waiting, and only briefly.
+            self._rounds.least_priority = time.time()
         self.wake()
         while True:
             with self._index.catalog.read() as db:

@@ -45,8 +45,12 @@ class KeywordList:
 
     @cached_property
     def full_score(self) -> float:
-        """What a passage of average length scores if it holds each clause once. Unknown words count in full."""
-        counted = (weighed for weighed in self.clauses if weighed.query or weighed.clause.kind != "phrase")
+        """What a passage of average length scores if it holds each clause once.
+
+        What no passage holds counts in full, unless it is only another form of a compound that one does hold.
+        """
+        held = {w.clause.compound for w in self.clauses if w.query and w.clause.kind != "word"} - {None}
+        counted = (weighed for weighed in self.clauses if weighed.query or weighed.clause.compound not in held)
         return sum(weighed.importance for weighed in counted) or 1.0
 
     def top(self, depth: int) -> dict[int, float]:
@@ -100,8 +104,12 @@ class KeywordList:
         ours = idf(frequency, max(len(self._background.rows), frequency))
         if not frequency:
             return WeighedClause(clause, 0, ours, None)
+        if clause.kind in ("exact", "phrase"):  # Present or not: a long passage holds it no less than a short one.
+            return WeighedClause(
+                clause, frequency, ours, Query.const_score_query(_best_of(queries), clause.weight * ours)
+            )
         # Tantivy's own IDF counts deleted and hidden passages, and each variant apart. The boost cancels it.
-        theirs = [sum(idf(count, reader.counted_passages) for count in counts) for counts in present.values()]
+        theirs = [idf(count, reader.counted_passages) for (count,) in present.values()]
         boosted = [Query.boost_query(q, clause.weight * ours / own) for q, own in zip(queries, theirs, strict=True)]
         return WeighedClause(clause, frequency, ours, _best_of(boosted))
 

@@ -37,7 +37,7 @@ def source_statuses(db: Db, view: View) -> list[SourceStatus]:
 
 def source_notes(db: Db, view: View, *, with_errors: bool = True) -> list[str]:
     """What makes the sources' answers less than current. For the owner only, since it speaks of unseen documents."""
-    if not view.caller.is_owner:
+    if not view.caller.is_owner or not view.scope:
         return []
     notes = []
     scope = in_scope(view.scope)

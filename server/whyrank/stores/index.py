@@ -32,6 +32,7 @@ class Index:
         self.catalog = Catalog(folder / CATALOG_FILE)
         self._copies: dict[int, VectorCopy] = {}
         self._tables: dict[int, VectorTable] = {}
+        self._opening = threading.Lock()
         self._opening_table = threading.Lock()
         self._presence = FileLock(self._lock_file(f"process-{self.process}"), thread_local=False)
         try:
@@ -62,8 +63,9 @@ class Index:
 
     def announce_process(self) -> None:
         """From now until it closes or dies, `is_running` says yes of this process."""
-        if not self._presence.is_locked:
-            self._presence.acquire()
+        with self._opening:
+            if not self._presence.is_locked:
+                self._presence.acquire()
 
     def is_running(self, process: str) -> bool:
         file = self._lock_file(f"process-{process}")

@@ -9,7 +9,7 @@ CREATE TABLE state (                                -- Exactly one row.
     analysis TEXT NOT NULL DEFAULT '',              -- What built the keyword index. Anything else has it rebuilt.
     passage_tokens INTEGER,                         -- Set by the first write.
     lease_holder TEXT,                              -- Who embeds the backlog.
-    lease_wish REAL NOT NULL DEFAULT 0,
+    lease_priority REAL NOT NULL DEFAULT 0,
     lease_until REAL NOT NULL DEFAULT 0
 );
 INSERT INTO state DEFAULT VALUES;

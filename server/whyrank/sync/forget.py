@@ -4,13 +4,14 @@ from collections.abc import Sequence
 
 from whyrank.access import Part
 from whyrank.errors import InvalidInputError, choices
-from whyrank.indexing.vectors import erase_unused_vectors
+from whyrank.indexing.vectors import erase_unused_vectors, keep_up
 from whyrank.indexing.writer import writing
 from whyrank.records import Source
 from whyrank.replies import ForgetReply
 from whyrank.stores.index import Index
 from whyrank.stores.selection import in_scope
 from whyrank.stores.sources import added_paths, remove_path
+from whyrank.stores.spaces import active_space
 from whyrank.sync.registry import Sources
 
 
@@ -56,4 +57,7 @@ def forget_source(index: Index, sources: Sources, namesakes: list[Source], parts
 
 def _erase(index: Index) -> None:
     erase_unused_vectors(index)
+    with index.catalog.read() as db:
+        space = active_space(db)
+    keep_up(index, space.id, is_idle=True)
     index.catalog.empty_log()

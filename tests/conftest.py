@@ -1,0 +1,110 @@
+import os
+import shutil
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from platformdirs import user_cache_path
+
+from support import MODEL, write_files
+from whyrank.engine import Engine
+
+os.environ["NUMBA_DISABLE_JIT"] = "1"  # Compiling ranx takes a minute, for the same results.
+
+HANDBOOK = {
+    "billing/refunds.md": (
+        "# Refunds\n\nCustomers get their money back within fourteen days of a purchase.\n\n"
+        "## Partial refunds\n\nWhen only some items are returned, we repay their share of order #A1932.\n"
+    ),
+    "billing/invoices.md": "# Invoices\n\nAn invoice is sent by email on the first day of each month.\n",
+    "ops/deploy.md": "# Deploying\n\nReleases go out on Tuesdays. Roll back with the previous container image.\n",
+    "ops/prefs.py": "def load_user_prefs(path):\n    return json.loads(path.read_text())\n",
+    "kitchen.txt": "Simmer the tomatoes with garlic and basil for twenty minutes, then stir in the pasta.\n",
+}
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_home(tmp_path_factory):
+    """Tests never see the user's config or indexes. They do share the user's models, which are slow to get."""
+    home = tmp_path_factory.mktemp("home")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("WHYRANK_CACHE", os.environ.get("WHYRANK_CACHE") or str(user_cache_path("whyrank", False)))
+        patch.setenv("XDG_DATA_HOME", str(home / "data"))
+        patch.setenv("XDG_CONFIG_HOME", str(home / "config"))
+        for name in ("WHYRANK_INDEX", "WHYRANK_CONFIG", "WHYRANK_MODEL", "PYTHONUNBUFFERED"):
+            patch.delenv(name, raising=False)
+        with Engine(home / "index", model=MODEL) as engine:
+            engine.load_model()
+        yield home
+
+
+@pytest.fixture
+def index(tmp_path):
+    return tmp_path / "index"
+
+
+@pytest.fixture
+def open_engine(index):
+    engines = []
+
+    def open_(folder=index, model=MODEL, **options):
+        engines.append(Engine(folder, model=model, **options))
+        return engines[-1]
+
+    yield open_
+    for engine in engines:
+        engine.close()
+
+
+@pytest.fixture
+def engine(open_engine):
+    return open_engine()
+
+
+@pytest.fixture
+def handbook(tmp_path):
+    return write_files(tmp_path / "handbook", HANDBOOK)
+
+
+@pytest.fixture(scope="module")
+def indexed_handbook(tmp_path_factory):
+    """For tests that only read."""
+    root = tmp_path_factory.mktemp("shared")
+    with Engine(root / "index", model=MODEL) as engine:
+        engine.ingest(write_files(root / "handbook", HANDBOOK))
+        yield engine
+    shutil.rmtree(root)
+
+
+@pytest.fixture
+def hub():
+    """A fake model hub on loopback, which knows no model. With `stalls` set it never answers."""
+    finished = threading.Event()
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            server.requests.append(self.path)
+            if server.stalls:
+                finished.wait()
+                return
+            self.send_response(404)
+            self.send_header("X-Error-Code", "RepoNotFound")
+            self.send_header("Content-Length", "0")
+            self.end_headers()
+
+        do_HEAD = do_GET
+
+        def log_message(self, *ignored):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.requests, server.stalls, server.url = [], False, f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        finished.set()
+        server.shutdown()
+
+
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"

@@ -1,0 +1,67 @@
+import random
+
+import pytest
+
+from support import prose
+from whyrank.chunking.passages import split
+from whyrank.records import Document
+
+
+def passages(text, format="markdown", tokens=512, **fields):
+    return split(Document("notes/file.ext", text, format=format, **fields), tokens).passages
+
+
+def outline(text, **options):
+    return [(passage.title, passage.first_line, passage.last_line) for passage in passages(text, **options)]
+
+
+def test_markdown_passages_know_their_trail_and_lines():
+    text = "# Guide\n\nIntro.\n\n## Install\n### On `Linux`\n\nUse apt.\n\n\n## [Usage](u.md) ##\n\nRun it.\n"
+    assert outline(text) == [("Guide", 1, 3), ("Guide > Install > On Linux", 5, 8), ("Guide > Usage", 11, 13)]
+    assert [passage.context for passage in passages(text)] == ["", "Guide", "Guide"]
+
+
+def test_comments_in_code_blocks_and_front_matter_are_not_headings():
+    text = "---\ntitle: x\n---\n# Real\n\n````sh\n# comment\n```\n# still code\n````\n\n#hashtag\n\n- item\n---\n"
+    assert outline(text) == [("Real", 1, 15)]
+
+
+def test_underlined_headings_take_their_levels_from_their_order():
+    text = (
+        "*****\nJSON\n*****\n\nIntro.\n\n:mod:`Usage`\n------------\n\nText.\n\nDetail\n^^^^^^\n\nMore.\n\n----\n\nEnd."
+    )
+    assert outline(text, format="text") == [("JSON", 1, 5), ("JSON > Usage", 7, 10), ("JSON > Usage > Detail", 12, 19)]
+
+
+def test_the_title_is_the_given_one_else_the_sole_top_heading_else_the_file_name():
+    assert outline("# One\n\na", title="Given") == [("Given > One", 1, 3)]
+    assert [title for title, *_ in outline("# One\n\na\n\n# Two\n\nb")] == ["file.ext > One", "file.ext > Two"]
+    assert outline("# a comment\nx = 1", format="code") == [("file.ext", 1, 2)]
+
+
+def test_a_long_section_is_cut_between_paragraphs():
+    paragraphs = [prose(seed, 60) for seed in range(30)]
+    cut = passages("# Long\n\n" + "\n\n".join(paragraphs))
+    assert len(cut) > 5
+    assert [part for passage in cut for part in passage.text.strip().split("\n\n")] == ["# Long", *paragraphs]
+    assert {passage.title for passage in cut} == {"Long"}
+
+
+@pytest.mark.parametrize("format", ["markdown", "text", "code"])
+@pytest.mark.parametrize("seed", range(12))
+def test_passages_tile_the_text_within_the_size_and_with_the_right_lines(format, seed):
+    generator = random.Random(seed)
+    pieces = ["\n", "\n\n", "\n## Part\n", "\nName\n====\n", "\n```\n", "    ", "é" * 7, "x" * 400, "- item\n"]
+    text = "".join(generator.choice([*pieces, prose(n, generator.randint(1, 80))]) for n in range(30 * seed + 1)) + "."
+    cut, lines = passages(text, format, tokens=64), text.split("\n")
+    assert "".join(passage.text for passage in cut) == text
+    for passage in cut:
+        assert text.startswith(passage.text, passage.start)
+        assert 0 < len(passage.text.strip()) <= 64 * 4
+        assert passage.text.strip() in "\n".join(lines[passage.first_line - 1 : passage.last_line])
+        assert passage.text.strip().count("\n") == passage.last_line - passage.first_line
+
+
+def test_text_without_spaces_gets_passages_of_about_the_same_number_of_tokens():
+    lengths = [len(passage.text) for passage in passages("明天讨论部署方案。" * 1000)]
+    assert 400 < max(lengths) <= 700

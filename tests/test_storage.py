@@ -1,0 +1,256 @@
+import os
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import lancedb
+import pytest
+
+from support import MODEL, OTHER_MODEL, WHYRANK, by_keyword, catalog_rows, found, inline, prose, wait_until, write_files
+from whyrank.errors import ClosedError, StorageError
+from whyrank.indexing import vectors, writer
+from whyrank.stores.keywords import KeywordIndex, KeywordRow
+from whyrank.stores.vector_table import VectorTable
+
+EVERYTHING = {"limit": 100, "max_tokens": 20_000}
+WRITER = """
+import sys
+from whyrank.engine import Engine
+index, model, name = sys.argv[1:]
+with Engine(index, model=model) as engine:
+    for n in range(25):
+        assert engine.ingest(documents=[{"id": f"{name}-{n}", "text": f"walnut {name} {n}"}])["state"] == "done"
+"""
+
+
+def table(index):
+    (folder,) = index.glob("vectors-*")
+    return lancedb.connect(folder).open_table("vectors")
+
+
+def size_on_disk(folder):
+    return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
+
+
+def queued(index, space):
+    return catalog_rows(index, f"SELECT count(*) FROM vector_queue WHERE space = {space}")[0][0]
+
+
+def killed_midway(index, space, total, *words):
+    """Runs the command until some vectors are stored, kills it, and returns how many are left."""
+    process = subprocess.Popen([*WHYRANK, *map(str, words), "--index", str(index)])
+    try:
+        wait_until(lambda: list(index.glob(f"vectors-{space}/copy.f32")) and 0 < queued(index, space) < total, 240)
+    finally:
+        process.kill()
+        process.wait()
+    return queued(index, space)
+
+
+def test_four_processes_write_at_once_and_lose_nothing(open_engine, index):
+    writers = [subprocess.Popen([sys.executable, "-c", WRITER, str(index), MODEL, name]) for name in "abcd"]
+    assert [process.wait(240) for process in writers] == [0] * 4
+    expected = sorted(f"{name}-{n}" for name in "abcd" for n in range(25))
+    for mode in ("keyword", "vector"):
+        assert sorted(found(open_engine(), "walnut", mode=mode, **EVERYTHING)) == expected
+    assert table(index).count_rows() == 100
+
+
+def test_searches_during_edits_always_find_the_untouched_documents(engine):
+    engine.ingest(documents=inline({"steady": "A zeppelin."}))
+
+    def edit():
+        for n in range(30):
+            engine.ingest(documents=inline({"moving": f"{prose(n, 10)} zeppelin"}))
+
+    with ThreadPoolExecutor() as pool:
+        editing = pool.submit(edit)
+        while not editing.done():
+            hits = engine.search("zeppelin")["results"]
+            assert (hits[0]["document"], hits[0]["ranks"]) == ("steady", {"keyword": 1, "vector": 1})
+        editing.result()
+
+
+def test_work_resumes_after_a_kill_during_ingest_and_during_reindex(open_engine, index, tmp_path):
+    folder = write_files(tmp_path / "f", {f"{n}.md": f"{prose(n, 120)} mark{n}x" for n in range(300)})
+    left = killed_midway(index, 1, 300, "ingest", folder, "--model", MODEL)
+    engine = open_engine(model=None)
+    status = engine.status()
+    assert 0 < status["pending_vectors"] == left
+    assert status["jobs"][0]["state"] == "failed" and "ingest again" in status["jobs"][0]["error"]
+    assert by_keyword(engine, "mark7x")[0] == "7.md"
+    assert engine.ingest()["state"] == "done"
+    before = engine.search("a walk by the river", mode="vector")
+
+    left = killed_midway(index, 2, 300, "reindex", "--model", OTHER_MODEL)
+    assert engine.search("a walk by the river", mode="vector") == before
+    assert f"A reindex to {OTHER_MODEL}" in engine.status()["notes"][0]
+    engine.ingest(documents=inline({"late": "A zeppelin."}))
+    totals = set()
+    open_engine(model=None).reindex(progress=lambda stage, done, total: totals.add(total))
+    assert max(totals) == left + 1
+    assert (engine.status()["model"], found(engine, "airship", mode="vector")[0]) == (OTHER_MODEL, "late")
+    assert table(index).count_rows() == 301
+
+
+def test_a_write_that_reached_only_the_catalog_is_finished_by_the_next_reader(engine, open_engine, monkeypatch):
+    engine.ingest(documents=inline({"memo": "walnut"}))
+    with monkeypatch.context() as crash:
+        crash.setattr(writer, "_flush_keywords", lambda index: None)
+        engine.ingest(documents=inline({"memo": "pepper"}))
+    assert (by_keyword(open_engine(), "walnut"), by_keyword(engine, "pepper")) == ([], ["memo"])
+
+
+def test_a_failed_keyword_commit_changes_nothing(tmp_path):
+    def rows():
+        raise RuntimeError
+        yield
+
+    keywords = KeywordIndex(tmp_path / "keywords")
+    keywords.commit([], [KeywordRow(1, 1, 1, "en", ["walnut"])])
+    with pytest.raises(RuntimeError):
+        keywords.commit(None, rows())
+    keywords.commit([], [])
+    assert keywords.reader().live_passages == 1
+
+
+@pytest.mark.parametrize("lost", ["keywords", "vectors-1/copy.f32", "vectors-1"])
+def test_a_lost_index_is_made_again(open_engine, index, handbook, lost):
+    with open_engine() as first:
+        first.ingest(handbook)
+        before = first.search("refund by invoice")["results"]
+    shutil.rmtree(index / lost) if (index / lost).is_dir() else (index / lost).unlink()
+    engine = open_engine()
+    assert engine.status()["pending_vectors"] == (6 if lost == "vectors-1" else 0)
+    engine.refresh()
+    assert engine.search("refund by invoice")["results"] == before
+
+
+def test_a_change_of_analysis_rebuilds_the_keywords(engine, index):
+    engine.ingest(documents=inline({"memo": "walnut"}))
+    KeywordIndex(index / "keywords").commit(None, [])
+    catalog_rows(index, "UPDATE state SET analysis = 'older'")
+    assert by_keyword(engine, "walnut") == ["memo"]
+
+
+def test_unchanged_text_is_never_embedded_again(engine, handbook, monkeypatch):
+    engine.ingest(handbook)
+    stored, put = [], VectorTable.put
+    monkeypatch.setattr(VectorTable, "put", lambda self, slots, rows: stored.extend(slots) or put(self, slots, rows))
+    (handbook / "ops").rename(handbook / "moved")
+    shutil.copy(handbook / "kitchen.txt", handbook / "copy.txt")
+    with (handbook / "billing/refunds.md").open("a") as file:
+        file.write("\n## Vouchers\n\nNever paid out.\n")
+    assert engine.ingest(handbook)["pending_vectors"] == 0
+    assert len(stored) == 1
+
+
+def test_keywords_answer_while_vectors_are_pending(open_engine, handbook, monkeypatch):
+    engine = open_engine(paths=handbook)
+    engine.ingest()
+    monkeypatch.setattr("whyrank.indexing.backlog.Rounds.embed", lambda *ignored: False)
+    job = engine.ingest(documents=inline({"late": "A late invoice."}), wait=0)
+    assert (job["state"], job["added"], job["pending_vectors"]) == ("running", 1, 1)
+    reply = engine.explain_ranking("late invoice")
+    assert reply["results"][0]["document"] == "late"
+    assert reply["results"][0]["parts"][1]["name"] == "vector_pending"
+    assert "Vectors are pending for 1 of 7 passages" in reply["notes"][0]
+    monkeypatch.undo()
+    wait_until(lambda: open_engine(paths=handbook).status(job["job"])["jobs"][0]["state"] == "done")
+
+
+def test_a_fresh_write_goes_ahead_of_another_engines_backlog(open_engine, tmp_path):
+    busy = open_engine(paths=write_files(tmp_path / "big", {f"{n}.md": prose(n, 300) for n in range(1500)}))
+    busy.ingest(wait=0)
+    wait_until(lambda: (now := busy.status())["documents"] == 1500 and now["pending_vectors"] < now["passages"])
+    assert open_engine().ingest(documents=inline({"memo": "walnut"}))["state"] == "done"
+    left = busy.status()["pending_vectors"]
+    assert left > 500
+    wait_until(lambda: busy.status()["pending_vectors"] < left - 100)
+
+
+def test_forget_leaves_no_text_in_the_catalog_and_no_vector(engine, index):
+    engine.ingest(documents=inline({"keep": "walnut", "secret": "The launch code is Xylophone."}))
+    engine.forget("secret")
+    assert not any(b"launch code" in file.read_bytes() for file in index.rglob("*") if file.is_file())
+    assert table(index).count_rows() == 1
+    engine.ingest(documents=inline({"next": "A recipe for soup."}))
+    assert found(engine, "cooking", mode="vector") == ["next", "keep"]
+
+
+@pytest.mark.parametrize("count", [100, pytest.param(2000, marks=pytest.mark.slow)])
+def test_many_small_writes_take_little_more_room_than_one_large(open_engine, tmp_path, count):
+    documents = inline({f"d{n}": prose(n, 40) for n in range(count)})
+    with open_engine(tmp_path / "at-once") as engine:
+        engine.ingest(documents=documents)
+    with open_engine(tmp_path / "one-by-one") as engine:
+        for document in documents:
+            engine.ingest(documents=[document])
+    assert size_on_disk(tmp_path / "one-by-one") < 2 * size_on_disk(tmp_path / "at-once")
+    assert table(tmp_path / "one-by-one").stats()["fragment_stats"]["num_fragments"] <= 17
+
+
+def test_a_large_deletion_gives_its_room_back(open_engine, index):
+    with open_engine() as engine:
+        engine.ingest(documents=inline({"memo": "walnut"}))
+        engine.ingest(documents=inline({f"d{n}": prose(n, 6) for n in range(2000)}), source="bulk")
+    full = size_on_disk(index)
+    with open_engine() as engine:
+        engine.forget(source="bulk")
+        assert found(engine, "walnut") == ["memo"]
+    assert size_on_disk(index) < full / 10
+
+
+def test_a_large_table_gets_its_approximate_index_unasked(engine, open_engine, index, monkeypatch):
+    documents = [{"id": f"d{n}", "text": prose(n, 6), "metadata": {"third": n % 3}} for n in range(1500)]
+    engine.ingest(documents=documents[:-1])
+    asked = [
+        {"query": prose(-n, 3), "where": where, "mode": "vector"} for n in range(1, 9) for where in ([], "third!=0")
+    ]
+    monkeypatch.setattr(vectors, "EXACT_SCAN_LIMIT", 500)
+    engine.ingest(documents=documents[-1:])
+    wait_until(lambda: catalog_rows(index, "SELECT indexed_rows FROM spaces") != [(0,)])
+    assert len(table(index).list_indices()) == 1
+    used, nearest = [], VectorTable.nearest
+    monkeypatch.setattr(VectorTable, "nearest", lambda *arguments: used.append(1) or nearest(*arguments))
+    approximate = [engine.search(**arguments)["results"] for arguments in asked]
+    assert len(used) == len(asked)
+    monkeypatch.undo()
+    assert approximate == [engine.search(**arguments)["results"] for arguments in asked]
+
+
+def test_another_passage_size_keeps_the_text_and_is_remembered(engine, open_engine):
+    text = "\n\n".join(prose(n, 30) for n in range(8))
+    engine.ingest(documents=[{"id": "a", "text": text, "title": "Notes", "metadata": {"k": 1}}])
+    assert engine.reindex(passage_tokens=64) == {"model": MODEL, "passage_tokens": 64, "passages": 8}
+    assert (engine.fetch("a")["text"], found(engine, "river", where="k=1", mode="vector")) == (text, ["a", "a"])
+    assert open_engine().ingest(documents=inline({"b": text}))["added"] == 1
+    assert engine.status()["passages"] == 16
+
+
+@pytest.mark.skipif(os.name == "nt", reason="POSIX permissions")
+def test_the_index_folder_is_private(open_engine, index):
+    index.mkdir(mode=0o755)
+    open_engine()
+    assert index.stat().st_mode & 0o777 == 0o700
+
+
+def test_a_folder_with_other_files_is_not_made_an_index(open_engine, handbook):
+    with pytest.raises(StorageError, match="holds other files"):
+        open_engine(handbook)
+
+
+def test_an_index_from_a_newer_version_is_refused_untouched(open_engine, index):
+    open_engine().close()
+    catalog_rows(index, "PRAGMA user_version = 99")
+    before = {file: file.read_bytes() for file in index.rglob("*") if file.is_file()}
+    with pytest.raises(StorageError, match=r"format 99.*Upgrade whyrank"):
+        open_engine()
+    assert {file: file.read_bytes() for file in index.rglob("*") if file.is_file()} == before
+
+
+def test_a_closed_engine_says_so(engine):
+    engine.close()
+    with pytest.raises(ClosedError):
+        engine.search("walnut")

@@ -4,9 +4,9 @@ from whyrank.models.spec import ModelSpec
 from whyrank.replies import Match
 from whyrank.retrieval.ranking import Ranking
 
-STRONG_COVERAGE, LEAST_COVERAGE = 0.6, 0.3
+STRONG_COVERAGE, LEAST_COVERAGE = 0.7, 0.35
 """The best BM25 score, as a share of what a passage that holds the whole query would get."""
-STRONG_CLOSENESS, LEAST_CLOSENESS = 1.0, 0.6
+STRONG_CLOSENESS, LEAST_CLOSENESS = 0.9, 0.6
 """The best cosine, where 0 is the model's usual one for unrelated texts and 1 for a question and its answer."""
 
 

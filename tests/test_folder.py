@@ -1,13 +1,17 @@
 import os
+import random
 import shutil
+import subprocess
 import unicodedata
 from pathlib import Path
 
 import pytest
 
 from support import by_keyword, catalog_rows, write_files
+from whyrank.access import Exclusion
 from whyrank.connectors.folder import FolderConnector
 from whyrank.errors import InvalidInputError, NotFoundError
+from whyrank.records import Entry
 
 KEY = "-----BEGIN OPENSSH " + "PRIVATE KEY-----\n" + "QUJD" * 18 + "\n"
 
@@ -83,7 +87,11 @@ def test_an_edit_that_keeps_size_and_time_is_still_noticed(engine, tmp_path):
 
 def test_secrets_binaries_and_hidden_things_are_left_out_and_counted(engine, index, tmp_path):
     secrets = [".env", ".env.local", "prod.env", "id_ed25519", "tls/server.key", "secrets.yaml", "aws_credentials.json"]
-    kept = {"secrets.py": "import os", "keys.md": "A key starts with -----BEGIN RSA PRIVATE KEY----- and so on."}
+    kept = {
+        "secrets.py": "import os",
+        "secrets.rst.txt": "A module.",
+        "keys.md": "A key starts with -----BEGIN RSA PRIVATE KEY----- and so on.",
+    }
     others = {
         "deploy.txt": KEY,
         "account.json": '{"private_key": "' + KEY.replace("\n", "\\n") + '"}',
@@ -127,6 +135,57 @@ def test_ignore_files_are_honoured_as_git_does(engine, index, tmp_path):
     assert indexed(index) == ["keep.log", "top.md"]
     engine.ingest(repository)
     assert indexed(index) == ["docs/keep.log", "docs/top.md", "draft2.md"]
+
+
+@pytest.mark.skipif(not shutil.which("git"), reason="Needs git as the reference")
+def test_random_ignore_files_leave_what_git_leaves(tmp_path):
+    names = ["a.md", "b.log", "c d", "[x].md"]
+    files = [f"{folder}{name}" for folder in ("", "docs/", "docs/keep/", "data/", "data/docs/") for name in names]
+    lines = [
+        "*",
+        "*/",
+        "/*",
+        "*.md",
+        "a.*",
+        "docs",
+        "docs/",
+        "/docs/",
+        "keep/",
+        "data/**",
+        "data/**/",
+        "data/*",
+        "**/docs",
+    ]
+    lines += ["data/**/*.md", "docs/keep/a.md", "/a.md", "[^a].*", "?.log  ", r"\[x\].md", r"c\ d", "# a.md", "**"]
+    folder = write_files(tmp_path / "repository", dict.fromkeys(files, "x"))
+    subprocess.run(["git", "init", "--quiet", folder], check=True)
+    generator = random.Random(0)
+    for _ in range(300):
+        rules = {
+            file: "\n".join(
+                generator.choice(["", "!"]) + line for line in generator.sample(lines, generator.randint(0, 4))
+            )
+            for file in (".git/info/exclude", ".gitignore", "docs/.gitignore")
+        }
+        write_files(folder, rules)
+        git = ["git", "-c", "core.excludesFile=", "ls-files", "-z", "--others", "--exclude-standard"]
+        theirs = set(subprocess.check_output(git, cwd=folder, text=True).split("\0")) & set(files)
+        assert {
+            item.id for item in FolderConnector(folder).list("", Exclusion()) if isinstance(item, Entry)
+        } == theirs, rules
+
+
+def test_a_deleted_file_that_was_given_alone_goes(engine, handbook):
+    engine.ingest(handbook / "kitchen.txt")
+    (handbook / "kitchen.txt").unlink()
+    job = engine.ingest()
+    assert (job["state"], job["removed"]) == ("done", 1)
+
+
+def test_ingest_adds_an_ignored_folder_that_it_is_given(engine, tmp_path):
+    project = write_files(tmp_path / "project", {".gitignore": "build/", "a.md": "One.", "build/b.md": "A zeppelin."})
+    assert [engine.ingest(path)["added"] for path in (project, project / "build")] == [1, 1]
+    assert by_keyword(engine, "zeppelin") == ["b.md"]
 
 
 def test_an_ignored_folder_is_read_when_it_is_named(open_engine, tmp_path):
@@ -195,11 +254,15 @@ def test_a_mass_deletion_is_withheld_until_it_is_confirmed(engine, index, tmp_pa
     assert (job["removed"], len(indexed(index))) == (0, 49)
     for reply in (job, engine.search("note"), engine.status()):
         assert "49 documents of mount vanished" in reply["notes"][0] and "--confirm-deletions" in reply["notes"][0]
+    write_files(folder, {f"other{n}.md": f"Other {n}" for n in range(60)})
+    assert engine.ingest(folder)["removed"] == 0
+    (folder / "other0.md").unlink()
+    assert engine.ingest(folder)["removed"] == 1
     write_files(folder, many(50))
     assert engine.ingest(folder)["notes"] == []
     for file in folder.iterdir():
         file.unlink()
-    assert engine.ingest(confirm_deletions=True)["removed"] == 50
+    assert engine.ingest(confirm_deletions=True)["removed"] == 109
 
 
 def test_files_that_become_ignored_go_however_many_they_are(engine, tmp_path):

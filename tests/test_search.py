@@ -86,7 +86,7 @@ def test_filters_compare_text_numbers_dates_lists_and_globs(engine):
             "v": "3.10",
         },
         "docs/deep/b.md": {"status": "closed", "priority": 10, "due": "2026-10-02", "v": "3.1", "urgent": True},
-        "src/[id].py": {"status": "it's new", "priority": "3", "modified": "2020-05-05", "n": 2**60 + 1},
+        "src/[id].py": {"status": "it's new", "priority": "3", "modified": "0001-01-01T00:00:00Z", "n": 2**60 + 1},
     }
     engine.ingest(documents=[{"id": k, "text": f"ticket {k}", "metadata": v} for k, v in tickets.items()])
     a, b, c = tickets
@@ -185,6 +185,12 @@ def test_fetch_gives_a_passage_with_its_surroundings_and_a_document_in_pages(eng
     assert "".join(pages) == text
     with pytest.raises(InvalidInputError, match="past the document's end"):
         engine.fetch("long", offset=len(text) + 1)
+
+
+def test_fetch_leaves_out_metadata_that_would_break_its_budget(engine):
+    engine.ingest(documents=[{"id": "a", "text": "walnut", "metadata": {"k": ["x" * 100] * 20}}])
+    page = engine.fetch("a", max_tokens=200)
+    assert (page["text"], page["metadata"]) == ("walnut", {}) and "metadata was left out" in page["notes"][0]
 
 
 def test_an_id_that_fits_several_documents_lists_them(engine, tmp_path):

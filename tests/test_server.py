@@ -134,10 +134,14 @@ async def test_read_only_offers_neither_ingest_nor_forget(handbook, flags):
 
 
 async def test_the_server_follows_its_folder(handbook, flags):
+    for name in ("a", "z") if os.name != "nt" else ():
+        (handbook / f"{name}-link").symlink_to("ops")
     async with served(handbook, *flags) as client:
         await until_found(client, "tomatoes", ["kitchen.txt"])
         write_files(handbook, {"new/deep/air.md": "A zeppelin."})
         await until_found(client, "zeppelin", ["new/deep/air.md"])
+        write_files(handbook, {"ops/boat.md": "A kayak."})
+        await until_found(client, "kayak", ["ops/boat.md"])
         (handbook / "new").rename(handbook / "moved")
         await until_found(client, "zeppelin", ["moved/deep/air.md"])
         write_files(handbook, {"moved/.gitignore": "air.md"})

@@ -80,6 +80,51 @@ def test_an_exclude_narrows_one_view_and_takes_nothing_from_another(open_engine,
     assert by_keyword(narrow, "invoice") == []
 
 
+def test_an_exclude_with_exceptions_deletes_nothing(open_engine, handbook):
+    whole, narrow = open_engine(paths=handbook), open_engine(paths=handbook, exclude=["*", "!*.md", "!*.txt"])
+    whole.refresh(0)
+    narrow.refresh(0)
+    assert (sources(whole), sources(narrow)) == ({"handbook": 5}, {"handbook": 1})
+
+
+def test_a_forgotten_file_stays_out_when_a_folder_with_an_exclude_takes_over(open_engine, handbook):
+    inner = open_engine(paths=handbook / "billing")
+    inner.refresh(0)
+    inner.forget("invoices.md")
+    open_engine(paths=handbook, exclude="*.py").refresh(0)
+    assert sources(open_engine(whole_index=True)) == {"handbook": 3}
+
+
+def test_a_view_of_a_subfolder_learns_nothing_of_its_siblings(open_engine, handbook):
+    open_engine(paths=handbook).refresh(0)
+    inner = open_engine(paths=handbook / "ops")
+    assert {term["passages"] for term in inner.explain_ranking('"fourteen days"', mode="keyword")["query_terms"]} == {0}
+    assert inner.status()["sources"][0]["path"] == str(handbook / "ops")
+    assert inner.ingest(["ops/deploy.md", "prefs.py"], confined=True)["unchanged"] == 2
+
+
+def test_a_forgotten_folder_comes_back_with_the_next_ingest(open_engine, handbook):
+    engine = open_engine(paths=handbook)
+    engine.forget(source="handbook")
+    assert sources(open_engine(paths=handbook, whole_index=True)) == {}
+    assert engine.ingest()["added"] == 5
+
+
+def test_two_configs_on_one_index_keep_their_namesakes_apart(open_engine, projects):
+    text = '[sources.docs]\ntype = "folder"\npath = "docs"'
+    red, blue = (open_engine(config=write_config(path.parent, text)) for path in projects)
+    for engine in (red, blue, red):
+        engine.ingest()
+    assert (found(red, "walnut"), found(blue, "walnut")) == (["red.md"], ["blue.md"])
+
+
+def test_an_exclude_on_a_subfolder_holds_for_the_folder_around_it(engine, handbook):
+    engine.ingest(handbook)
+    assert engine.ingest(handbook / "ops", exclude="*.py")["removed"] == 1
+    assert (engine.ingest()["added"], sources(engine)) == (0, {"handbook": 4})
+    assert engine.ingest(handbook / "ops/prefs.py")["added"] == 1
+
+
 def test_ingest_remembers_its_excludes(engine, handbook):
     engine.ingest(handbook)
     assert engine.ingest(handbook, exclude="billing")["removed"] == 2
@@ -120,6 +165,7 @@ def test_the_same_id_replaces_an_inline_document(engine):
         ({"documents": [{"id": "a", "text": "x", "metadata": {"modified": "May"}}]}, "must be a date"),
         ({"documents": [{"id": "a", "text": "x", "readers": ["bob"]}]}, "user:NAME"),
         ({"documents": [{"id": "a", "text": "x"}], "source": "handbook"}, "is synced"),
+        ({"documents": [{"id": "a", "text": "x", "metadata": {"k": ["x" * 999] * 40}}]}, "over 30,000 bytes"),
         ({"sync": ["wiki"]}, "Unknown source wiki"),
     ],
 )
@@ -157,6 +203,7 @@ def test_a_configured_folder_inside_another_is_indexed_once(open_engine, handboo
     engine = open_engine(config=config, paths=handbook)
     engine.refresh(0)
     assert sources(engine) == {"money": 2, "handbook": 3}
+    assert sources(open_engine(config=config, paths=handbook, exclude="billing/inv*")) == {"money": 1, "handbook": 3}
 
 
 @pytest.mark.parametrize(

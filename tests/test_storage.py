@@ -1,8 +1,10 @@
 import os
 import shutil
+import sqlite3
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import lancedb
 import pytest
@@ -177,6 +179,14 @@ def test_forget_leaves_no_text_in_the_catalog_and_no_vector(engine, index):
     assert table(index).count_rows() == 1
     engine.ingest(documents=inline({"next": "A recipe for soup."}))
     assert found(engine, "cooking", mode="vector") == ["next", "keep"]
+
+
+def test_forget_does_not_wait_for_a_long_reader_and_says_what_is_left(engine, index):
+    engine.ingest(documents=inline({"secret": "walnut"}))
+    with closing(sqlite3.connect(index / "catalog.sqlite", isolation_level=None)) as reader:
+        reader.execute("BEGIN")
+        reader.execute("SELECT * FROM passages").fetchall()
+        assert "still reading" in engine.forget("secret")["notes"][0]
 
 
 @pytest.mark.parametrize("count", [100, pytest.param(2000, marks=pytest.mark.slow)])

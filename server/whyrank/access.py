@@ -1,12 +1,12 @@
 """Who is asking, and which part of the index they are looking at."""
 
+import json
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import TypeAlias
 
-from pathspec import GitIgnoreSpec
-
 from whyrank.errors import InvalidInputError
+from whyrank.globs import IgnoreList
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,24 +45,34 @@ def with_folders(document: str) -> list[str]:
     return [document, *(document[: at + 1] for at, character in enumerate(document) if character == "/")]
 
 
-@lru_cache(maxsize=64)
-def compile_globs(globs: tuple[str, ...]) -> GitIgnoreSpec:
-    try:
-        return GitIgnoreSpec.from_lines(globs)
-    except ValueError as error:
-        raise InvalidInputError(f"Cannot use this exclude pattern: {error}. Write it as in .gitignore.") from error
+_ignore_list = lru_cache(maxsize=64)(IgnoreList)
 
 
 @dataclass(frozen=True, slots=True)
 class Exclusion:
-    """Globs as in .gitignore, counted from the folder `base` of a source."""
+    """Lists of globs as in .gitignore, each with the folder that it counts from. Folders end in a slash."""
 
-    globs: tuple[str, ...] = ()
-    base: str = ""
+    rules: tuple[tuple[str, tuple[str, ...]], ...] = ()
+    root: str = ""
+    """The folder that ids count from."""
+
+    def __bool__(self) -> bool:
+        return bool(self.rules)
 
     def matches(self, document: str) -> bool:
-        relative = document.removeprefix(self.base).lstrip("/")
-        return bool(self.globs and relative) and compile_globs(self.globs).match_file(relative)
+        path = self.root + document
+        return any(
+            path.startswith(base) and _ignore_list(globs).ignores(path[len(base) :]) for base, globs in self.rules
+        )
+
+    def to_json(self) -> str:
+        return json.dumps([self.rules, self.root])
+
+    @staticmethod
+    @lru_cache(maxsize=64)
+    def from_json(text: str) -> "Exclusion":
+        rules, root = json.loads(text)
+        return Exclusion(tuple((base, tuple(globs)) for base, globs in rules), root)
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,7 +85,7 @@ class Part:
 
     @property
     def is_whole(self) -> bool:
-        return not self.prefix and not self.exclusion.globs
+        return not self.prefix and not self.exclusion
 
     def holds(self, source: int, document: str) -> bool:
         return source == self.source and is_under(document, self.prefix) and not self.exclusion.matches(document)

@@ -5,6 +5,7 @@ from os import PathLike, fspath
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, FiniteFloat, ValidationError
+from pydantic_core import to_json
 
 from whyrank.access import check_reader
 from whyrank.durations import parse_duration
@@ -14,6 +15,7 @@ from whyrank.filters import OPERATOR_CHARACTERS, Value
 LONGEST_QUERY = 20_000
 LONGEST_INLINE_TEXT = 32_000_000
 MOST_DOCUMENTS_A_CALL = 10_000
+LARGEST_METADATA = 30_000
 MOST_TOKENS = 20_000
 LONGEST_FIELD_NAME = 64
 MOST_PROBLEMS_LISTED = 3
@@ -39,6 +41,10 @@ def _is_duration(text: str) -> str:
 
 
 def _usable_as_fields(metadata: dict[str, Any]) -> dict[str, Any]:
+    if len(to_json(metadata)) > LARGEST_METADATA:
+        raise InvalidInputError(
+            f"A document's metadata is over {LARGEST_METADATA:,} bytes. Put long values in its text."
+        )
     for name in metadata:
         if name != name.strip() or not name.isprintable() or any(sign in name for sign in OPERATOR_CHARACTERS):
             raise InvalidInputError(

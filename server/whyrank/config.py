@@ -11,7 +11,6 @@ from typing import Annotated, Any, Literal
 from platformdirs import user_config_path, user_data_path
 from pydantic import Field
 
-from whyrank.access import compile_globs
 from whyrank.arguments import Arguments, Duration, Name, Names, Readers, parse
 from whyrank.durations import parse_duration
 from whyrank.errors import InvalidInputError
@@ -83,7 +82,6 @@ def _users_own_file() -> Path:
 def _folder(name: str, table: dict[str, Any], base: Path) -> FolderConfig:
     try:
         source = parse(FolderConfig, table, "key")
-        compile_globs(tuple(source.exclude))
     except InvalidInputError as error:
         raise InvalidInputError(f"[sources.{name}]: {error}") from error
     return source.model_copy(update={"path": str(resolve_path(source.path, base))})

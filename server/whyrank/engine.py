@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from types import TracebackType
 from typing import Any, Self, TypeAlias
 
-from whyrank.access import OWNER, Caller, Part, View, compile_globs
+from whyrank.access import OWNER, Caller, Part, View
 from whyrank.analysis.language import ENGLISH
 from whyrank.analysis.query import matching_spans, parse_query
 from whyrank.arguments import (
@@ -46,7 +46,6 @@ from whyrank.retrieval.search import Searcher, Trace
 from whyrank.retrieval.status import source_notes, source_statuses, status
 from whyrank.stores.catalog import Db
 from whyrank.stores.index import Index
-from whyrank.stores.jobs import read_jobs
 from whyrank.stores.sources import all_sources
 from whyrank.stores.spaces import active_space
 from whyrank.sync.forget import forget_document, forget_source
@@ -164,9 +163,11 @@ class Engine:
         globs = _globs(exclude)
         if globs and (confined or self._registry.paths or not arguments.paths):
             raise InvalidInputError("Exclude patterns apply to paths that ingest adds. Name the folder with them.")
+        is_everything = not (arguments.paths or arguments.sync or "documents" in arguments.model_fields_set)
+        if is_everything or arguments.paths:
+            self._registry.register(self._registry.paths)  # In case they were forgotten.
         with self._reading(OWNER) as (db, view):
             named = only_sources(db, view, arguments.sync).scope
-        is_everything = not (arguments.paths or arguments.sync or "documents" in arguments.model_fields_set)
         parts = (
             [part for part in self._registry.synced_parts() if part in named] if arguments.sync or is_everything else []
         )
@@ -181,7 +182,7 @@ class Engine:
         running = self._jobs.start(parts, tuple(written), sync)
         running.has_ended.wait(None if wait is None else arguments.wait)
         with self._reading(OWNER) as (db, _):
-            reply = self._jobs.reply(db, read_jobs(db, running.job.id)[0])
+            reply = self._jobs.reply(db, running.job)
             reply["notes"] = source_notes(db, View(OWNER, running.job.scope), with_errors=False)
         if reply["state"] == "running":
             reply["notes"].append("Each document can be found by keyword once it is counted. Ask status for this job.")
@@ -209,7 +210,7 @@ class Engine:
         """
         self._models.downloads_outlive_us = wait is not None
         if self._registry.paths:
-            sync = SyncOptions(progress=progress)
+            sync = SyncOptions(progress=progress, starts_embedding=wait != 0)
             self._syncer.sync(self._registry.synced_parts(), sync)
             if sync.report.errors:
                 raise SourceError(" ".join(sync.report.errors))
@@ -296,6 +297,4 @@ class Engine:
 
 
 def _globs(exclude: str | Iterable[str]) -> tuple[str, ...]:
-    globs = (exclude,) if isinstance(exclude, str) else tuple(exclude)
-    compile_globs(globs)
-    return globs
+    return (exclude,) if isinstance(exclude, str) else tuple(exclude)

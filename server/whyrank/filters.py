@@ -3,11 +3,12 @@
 import math
 import re
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from fnmatch import fnmatchcase
 from unicodedata import normalize
 
 from whyrank.errors import InvalidInputError
+from whyrank.globs import matches_steps
 from whyrank.records import Scalar
 
 BUILT_IN_FIELDS = ("modified", "path", "title", "type")
@@ -16,6 +17,7 @@ CONDITION = re.compile(r"([^=!<>~]+)(!=|>=|<=|==|=|>|<|~)(?![=<>~])(.*)", re.DOT
 NUMBER = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
 DAY = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 SECONDS_A_DAY = 86400
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,18 +79,11 @@ def matches_glob(pattern: str, text: str) -> bool:
     pattern = pattern.replace("[", "[[]")  # Brackets are common in routes and titles.
     if "/" not in pattern:
         return fnmatchcase(text, pattern)
-    names = text.split("/")
-    reached = {0}
-    for step in pattern.removeprefix("./").split("/"):
-        if step == "**":
-            reached = set(range(min(reached, default=len(names) + 1), len(names) + 1))
-        else:
-            reached = {at + 1 for at in reached if at < len(names) and fnmatchcase(names[at], step)}
-    return len(names) in reached
+    return matches_steps(pattern.removeprefix("./").split("/"), text.split("/"))
 
 
 def format_instant(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    return (EPOCH + timedelta(seconds=int(seconds))).isoformat().replace("+00:00", "Z")
 
 
 def _instant(text: str) -> float | None:
@@ -96,6 +91,6 @@ def _instant(text: str) -> float | None:
         return None
     try:
         moment = datetime.fromisoformat(text.upper())
-    except ValueError:
+        return (moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+    except (ValueError, OverflowError):
         return None
-    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()

@@ -143,6 +143,7 @@ class FetchReply(TypedDict):
     metadata: Metadata
     offset: int
     next_offset: int | None
+    notes: NotRequired[list[str]]
 
 
 class SourceStatus(TypedDict):

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from whyrank.access import Part, is_under
+from whyrank.config import resolve_path
 from whyrank.errors import ClosedError
 from whyrank.stores.index import Index
 from whyrank.sync.registry import Registry, id_within
@@ -48,7 +49,7 @@ class Watcher:
         """With its inode, since a watch dies with a folder that is replaced."""
         sources, scope = self._registry.current()
         paths = {part: sources.path_of(part) for part in scope if sources.by_id[part.source].is_synced}
-        return {part: (path, path.stat().st_ino if path.exists() else None) for part, path in paths.items()}
+        return {part: (path, _identity(path)) for part, path in paths.items()}
 
     def _watch(self, roots: dict[Part, tuple[Path, int | None]]) -> None:
         """Returns when the roots have changed. The first turn syncs in full, for what happened before the watch."""
@@ -80,7 +81,8 @@ class Watcher:
             ):
                 if any(change == watchfiles.Change.deleted and Path(path) in folders for change, path in changes):
                     return  # A new folder in its place may even get the same inode.
-                yield {Path(path) for _, path in changes}
+                # A folder that a link points to may be reported under the link's name.
+                yield {resolve_path(Path(path).parent) / Path(path).name for _, path in changes}
         except (OSError, RuntimeError) as error:
             log.warning("Cannot watch for changes (%s). Looking every %d s instead.", error, POLL_SECONDS)
             while not self._index.closing.is_set():
@@ -100,3 +102,8 @@ class Watcher:
         if len(prefixes) > MOST_PATHS_SYNCED_SINGLY or not all(prefix.isprintable() for prefix in prefixes):
             return [root]
         return [root.narrowed(prefix) for prefix in sorted(prefixes)]
+
+
+def _identity(path: Path) -> int | None:
+    """None if it is missing. A file is watched through its folder, so which file it is does not matter."""
+    return path.stat().st_ino if path.is_dir() else 0 if path.exists() else None

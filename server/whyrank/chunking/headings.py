@@ -8,7 +8,7 @@ from whyrank.records import Format
 
 LONGEST_HEADING = 200
 FRONT_MATTER = re.compile(r"---\n[\w\"'#].{0,10000}?\n(?:---|\.\.\.)\n", re.DOTALL)
-FENCE = re.compile(r"\s*(`{3,}(?!.*`)|~{3,})")
+FENCE = re.compile(r"\s*(`{3,}+(?!.*`)|~{3,})")
 HASHES = re.compile(r" {0,3}(#{1,6})[ \t]+(\S.*)")
 RULE = re.compile(r"([-=~^*#+\"'`_])\1{2,}")
 LINK = re.compile(r"!?\[([^\[\]]*)\]\([^()]*\)")

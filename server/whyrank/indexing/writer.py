@@ -46,18 +46,19 @@ def catch_up_keywords(index: Index, state: State) -> bool:
 
 
 def rebuild_keywords(index: Index) -> None:
-    with writing(index) as batch:
-        batch.db.execute("UPDATE state SET analysis = ''")
+    """Searches go on with the old index meanwhile."""
+    with index.lock("write"):
+        _flush_keywords(index, rebuild=True)
 
 
-def _flush_keywords(index: Index) -> None:
+def _flush_keywords(index: Index, *, rebuild: bool = False) -> None:
     with index.catalog.read() as db:
         state = read_state(db)
-        if not keywords_are_behind(state):
+        if not keywords_are_behind(state) and not rebuild:
             return
         queued = [passage for (passage,) in db.execute("SELECT DISTINCT passage FROM keyword_queue")]
         try:
-            if state.analysis != ANALYSIS_VERSION or _is_mostly_dead(index, db, len(queued)):
+            if rebuild or state.analysis != ANALYSIS_VERSION or _is_mostly_dead(index, db, len(queued)):
                 index.keywords.commit(None, _rows(db, "1"))
             else:
                 index.keywords.commit(queued, _rows(db, "p.id IN (SELECT passage FROM keyword_queue)"))

@@ -29,7 +29,10 @@ def fetch(db: Db, view: View, arguments: FetchArguments) -> FetchReply:
         offset=0,
         next_offset=None,
     )
-    room = max(LEAST_PAGE_BYTES, arguments.max_tokens * BYTES_A_TOKEN - size_of(reply) - SPARE_BYTES)
+    budget = arguments.max_tokens * BYTES_A_TOKEN
+    if size_of(reply["metadata"]) > budget // 2:
+        reply["metadata"], reply["notes"] = {}, ["The metadata was left out to fit max_tokens; raise it."]
+    room = max(LEAST_PAGE_BYTES, budget - size_of(reply) - SPARE_BYTES)
     offset = arguments.offset or 0
     if passage and arguments.offset is None:
         offset = _start_of_surroundings(db, passage, room)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from whyrank.access import Part, View
+from whyrank.access import View
 from whyrank.arguments import SearchArguments
 from whyrank.errors import ModelError
 from whyrank.filters import parse_condition
@@ -70,7 +70,7 @@ class Searcher:
         conditions = tuple(map(parse_condition, arguments.where))
         check_fields(db, view, [condition.field for condition in conditions])
         allowed = snapshot.passages.select(db, only_sources(db, view, arguments.sources), conditions)
-        background = snapshot.passages.select(db, _background(view))
+        background = snapshot.passages.select(db, view)  # Against these a word is rare, or a cosine high.
         notes = list(notes)
         embedder = self._embedder(snapshot, allowed, arguments, notes, wait)
         keyword = KeywordList(snapshot, arguments.query, allowed, background)
@@ -142,11 +142,6 @@ class Searcher:
 
 def _top(ranked: KeywordList | VectorList | None, depth: int) -> dict[int, float]:
     return ranked.top(depth) if ranked else {}
-
-
-def _background(view: View) -> View:
-    """The passages against which a word is rare or a cosine high: never filtered, and never another's to see."""
-    return View(view.caller, tuple(map(Part, view.sources))) if view.caller.is_owner else view
 
 
 def _hint(arguments: SearchArguments, allowed: Selection, choice: Choice) -> str:

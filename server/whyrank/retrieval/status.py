@@ -78,5 +78,5 @@ def _source_status(db: Db, view: View, source: Source) -> SourceStatus:
         error=source.error if is_owner else None,
     )
     if is_owner and source.location:
-        reply["path"] = source.location
+        reply["path"] = str(source.path / own.scope[0].prefix) if len(own.scope) == 1 else source.location
     return reply

@@ -2,10 +2,10 @@
 
 import json
 import sqlite3
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from functools import lru_cache
 from importlib.resources import files
 from pathlib import Path
 from typing import Literal, TypeAlias
@@ -16,6 +16,7 @@ from whyrank.filters import matches_glob
 
 FORMAT = 1
 BUSY_SECONDS = 120
+CHECKPOINT_TRIES = 40
 
 Db: TypeAlias = sqlite3.Connection
 Revision: TypeAlias = Literal["document", "removal", "source", "keyword", "vector"]
@@ -62,10 +63,18 @@ class Catalog:
         with self._connection() as db:
             db.executescript("PRAGMA incremental_vacuum")
 
-    def empty_log(self) -> None:
-        """Leave no earlier copy of deleted text in the write-ahead log."""
+    def empty_log(self) -> bool:
+        """Leave no earlier copy of deleted text in the write-ahead log. False if a reader would not let go of it."""
         with self._connection() as db:
-            db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+            db.execute("PRAGMA busy_timeout = 50")  # It shuts out all writers while it waits for the readers.
+            try:
+                for _ in range(CHECKPOINT_TRIES):
+                    if not db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()[0]["busy"]:
+                        return True
+                    time.sleep(0.05)
+                return False
+            finally:
+                db.execute(f"PRAGMA busy_timeout = {BUSY_SECONDS * 1000}")
 
     def close(self) -> None:
         while self._idle:
@@ -105,7 +114,9 @@ class Catalog:
             "PRAGMA temp_store = MEMORY; PRAGMA journal_size_limit = 1000000;"
         )
         db.create_function("matches_glob", 2, matches_glob, deterministic=True)
-        db.create_function("is_excluded", 3, _is_excluded, deterministic=True)
+        db.create_function(
+            "is_excluded", 2, lambda rules, key: Exclusion.from_json(rules).matches(key), deterministic=True
+        )
         return db
 
 
@@ -125,12 +136,3 @@ def bump(db: Db, *revisions: Revision) -> None:
 def as_json(values: Iterable[int | str]) -> str:
     """For `IN (SELECT value FROM json_each(?))`, which takes any number of values."""
     return json.dumps(list(values))
-
-
-@lru_cache(maxsize=64)
-def _exclusion(globs: str, base: str) -> Exclusion:
-    return Exclusion(tuple(json.loads(globs)), base)
-
-
-def _is_excluded(globs: str, base: str, key: str) -> bool:
-    return _exclusion(globs, base).matches(key)

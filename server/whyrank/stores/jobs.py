@@ -10,6 +10,7 @@ from whyrank.replies import SkippedDocument
 from whyrank.stores.catalog import Db
 
 JOBS_KEPT = 100
+UNFINISHED_KEPT_SECONDS = 86400
 SKIPPED_LISTED = 20
 
 
@@ -47,15 +48,15 @@ class Job:
 
 
 def save_job(db: Db, job: Job) -> None:
-    scope = [(part.source, part.prefix, part.exclusion.globs, part.exclusion.base) for part in job.scope]
+    scope = [(part.source, part.prefix, part.exclusion.to_json()) for part in job.scope]
     db.execute(
         "INSERT OR REPLACE INTO jobs (id, process, started, scope, state, report) VALUES (?, ?, ?, ?, ?, ?)",
         (job.id, job.process, job.started, json.dumps(scope), job.state, json.dumps(asdict(job.report))),
     )
     db.execute(
-        "DELETE FROM jobs WHERE state IN ('done', 'failed') AND id != ? AND id NOT IN"
+        "DELETE FROM jobs WHERE (state IN ('done', 'failed') OR started < ?) AND id != ? AND id NOT IN"
         " (SELECT id FROM jobs ORDER BY started DESC LIMIT ?)",
-        (job.id, JOBS_KEPT),
+        (job.started - UNFINISHED_KEPT_SECONDS, job.id, JOBS_KEPT),
     )
 
 
@@ -68,8 +69,8 @@ def read_jobs(db: Db, only: str | None = None) -> list[Job]:
             row["process"],
             row["started"],
             tuple(
-                Part(source, prefix, Exclusion(tuple(globs), base))
-                for source, prefix, globs, base in json.loads(row["scope"])
+                Part(source, prefix, Exclusion.from_json(exclusion))
+                for source, prefix, exclusion in json.loads(row["scope"])
             ),
             row["state"],
             Report(**json.loads(row["report"])),

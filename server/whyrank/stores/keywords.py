@@ -3,10 +3,12 @@
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import tantivy
 from tantivy import Occur, Query
+
+from whyrank.errors import StorageError
 
 WRITER_HEAP_BYTES = 64_000_000
 
@@ -89,14 +91,20 @@ class KeywordReader:
         return self._searcher.doc_freq("terms", term)
 
     def count(self, query: Query) -> int:
-        return int(self._searcher.search(query, 1, count=True).count)  # type: ignore[attr-defined]
+        return int(self._search(query, 1, count=True).count)
 
     def top(self, query: Query, limit: int) -> dict[int, float]:
         """Scores by passage, best first."""
-        hits = self._searcher.search(query, max(limit, 1), count=False).hits
+        hits = self._search(query, max(limit, 1), count=False).hits
         passages = self._searcher.fast_field_values("passage", [address for _, address in hits])
         scored = [(int(passage or 0), score) for passage, (score, _) in zip(passages, hits, strict=True)]
         return dict(sorted(scored, key=lambda hit: (-hit[1], hit[0])))
+
+    def _search(self, query: Query, limit: int, *, count: bool) -> Any:
+        try:
+            return self._searcher.search(query, limit, count=count)
+        except ValueError as error:
+            raise StorageError(f"The keyword index is damaged ({error}). Run `whyrank reindex`.") from error
 
 
 def terms_query(terms: Sequence[str]) -> Query:

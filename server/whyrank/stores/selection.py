@@ -66,8 +66,8 @@ def _in_part(part: Part) -> Sql:
         clauses.append(
             Sql("d.key >= ? AND d.key < ? AND (d.key = ? OR d.key >= ?)", (prefix, prefix + "0", prefix, prefix + "/"))
         )
-    if part.exclusion.globs:
-        clauses.append(Sql("NOT is_excluded(?, ?, d.key)", (as_json(part.exclusion.globs), part.exclusion.base)))
+    if part.exclusion:
+        clauses.append(Sql("NOT is_excluded(?, d.key)", (part.exclusion.to_json(),)))
     return _joined(clauses, "AND")
 
 

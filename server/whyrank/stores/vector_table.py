@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -10,15 +11,30 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from whyrank.errors import StorageError
+
 NAME = "vectors"
 SLOTS_A_STATEMENT = 10_000
 PROBED_SHARE = 0.2
 ROWS_A_PARTITION = 2048
 
 
+@contextmanager
+def _with_clear_errors() -> Iterator[None]:
+    try:
+        yield
+    except (RuntimeError, OSError, ValueError) as error:
+        cause = str(error).partition("\n")[0][:160]
+        raise StorageError(
+            f"Cannot use the vector table ({cause}). Check the disk. If the table is damaged, stop whyrank and delete "
+            f"vectors-*/{NAME}.lance in the index: it is made again."
+        ) from error
+
+
 class VectorTable:
     """Writers hold the vector lock, since LanceDB does not keep keys unique between two of them."""
 
+    @_with_clear_errors()
     def __init__(self, folder: Path, dimensions: int) -> None:
         os.environ.setdefault("LANCE_LOG", "error")
         import lancedb  # Takes most of a second, which a search over the mapped copy never spends.
@@ -32,14 +48,17 @@ class VectorTable:
         database = lancedb.connect(folder, read_consistency_interval=timedelta(0))
         self._table: Any = database.create_table(NAME, schema=self._schema, exist_ok=True)
 
+    @_with_clear_errors()
     def __len__(self) -> int:
         return int(self._table.count_rows())
 
+    @_with_clear_errors()
     def put(self, slots: Sequence[int], vectors: NDArray[np.float32]) -> None:
         column = self._arrow.FixedSizeListArray.from_arrays(vectors.reshape(-1), self._dimensions)
         rows = self._arrow.table([self._arrow.array(slots, self._arrow.int64()), column], schema=self._schema)
         self._table.merge_insert("slot").when_matched_update_all().when_not_matched_insert_all().execute(rows)
 
+    @_with_clear_errors()
     def delete(self, slots: Sequence[int]) -> None:
         for start in range(0, len(slots), SLOTS_A_STATEMENT):
             self._table.delete(f"slot IN ({', '.join(map(str, slots[start : start + SLOTS_A_STATEMENT]))})")
@@ -48,17 +67,20 @@ class VectorTable:
         for batch in self._table.search().limit(None).to_batches(8192):
             yield batch["slot"].to_pylist(), batch["vector"].flatten().to_numpy().reshape(-1, self._dimensions)
 
+    @_with_clear_errors()
     def nearest(self, query: NDArray[np.float32], limit: int, indexed_rows: int) -> NDArray[np.int64]:
         """Slots only: the index's distances are too rough to show or to fuse."""
         probes = max(20, math.ceil(PROBED_SHARE * indexed_rows / ROWS_A_PARTITION))
         search = self._table.search(query).distance_type("dot").nprobes(probes).select(["slot", "_distance"])
         return np.asarray(search.limit(limit).to_arrow()["slot"], np.int64)
 
+    @_with_clear_errors()
     def build_index(self) -> None:
         from lancedb.index import IvfRq
 
         self._table.create_index("vector", config=IvfRq("dot", target_partition_size=ROWS_A_PARTITION), replace=True)
 
+    @_with_clear_errors()
     def compact(self, keep_versions_for: float) -> None:
         """Also brings new rows into the index."""
         self._table.optimize(cleanup_older_than=timedelta(seconds=keep_versions_for))

@@ -21,15 +21,15 @@ def forget_document(index: Index, source: Source, key: str) -> ForgetReply:
         removed = batch.remove(id_ for (id_,) in rows)
         if source.is_synced and removed:
             batch.db.execute("INSERT OR IGNORE INTO forgotten VALUES (?, ?)", (source.id, key))
-    _erase(index)
     notes = [f"The file itself is untouched. {key} stays out until it is ingested by name."] if source.is_synced else []
-    return ForgetReply(removed=removed, notes=notes)
+    return ForgetReply(removed=removed, notes=notes + _erase(index))
 
 
 def forget_source(index: Index, sources: Sources, namesakes: list[Source], parts: Sequence[Part]) -> ForgetReply:
     """Only `parts` go, since the rest of a source may be another project's."""
-    # Inline sources of different projects may share a name. The bare name means the one that is tied to none.
-    namesakes = [source for source in namesakes if not source.location] or namesakes
+    # A shared name means first the source that left the config, then the inline one that is tied to no project.
+    hidden = [source for source in namesakes if source.id not in sources.by_id]
+    namesakes = hidden[:1] or [source for source in namesakes if not source.location] or namesakes
     if len(namesakes) > 1:
         listed = choices(source.location for source in namesakes)
         raise InvalidInputError(
@@ -46,18 +46,20 @@ def forget_source(index: Index, sources: Sources, namesakes: list[Source], parts
             scope = in_scope(tuple(parts))
             rows = batch.db.execute(f"SELECT id FROM documents AS d WHERE {scope.text}", scope.parameters)
             removed = batch.remove(id_ for (id_,) in rows)
-    _erase(index)
     notes = []
     if source.origin == "config" and source.id in sources.by_id:
         notes.append(f"{source.name} is still in the config, so it will be indexed again. Take it out there.")
     elif source.is_synced:
-        notes.append("The files are untouched, and are indexed again when their folder is searched or ingested.")
-    return ForgetReply(removed=removed, notes=notes)
+        notes.append("The files are untouched. The next ingest, serve or search command on them adds them again.")
+    return ForgetReply(removed=removed, notes=notes + _erase(index))
 
 
-def _erase(index: Index) -> None:
+def _erase(index: Index) -> list[str]:
+    """Returns a note if something is left."""
     erase_unused_vectors(index)
     with index.catalog.read() as db:
         space = active_space(db)
     keep_up(index, space.id, is_idle=True)
-    index.catalog.empty_log()
+    if index.catalog.empty_log():
+        return []
+    return ["Another process was still reading, so the text stays in the catalog's log until that is next emptied."]

@@ -1,7 +1,7 @@
 """Which sources exist, which one a path belongs to, and which of them an engine sees."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -25,7 +25,7 @@ class Sources:
 
     @property
     def folders(self) -> list[Source]:
-        return [source for source in self.by_id.values() if source.type == "folder"]
+        return [source for source in self.by_id.values() if source.type in ("folder", "file")]
 
     def owner_of(self, path: Path) -> Source | None:
         """The innermost folder around the path. Nested ones exist only where the outer does not read."""
@@ -38,18 +38,17 @@ class Sources:
     def path_of(self, part: Part) -> Path:
         return self.by_id[part.source].path / part.prefix
 
-    def parts_at(self, path: Path, exclude: tuple[str, ...]) -> list[Part]:
-        """The path's part of its source, and the configured sources that lie within it."""
+    def parts_at(self, path: Path, excludes: Mapping[Path, tuple[str, ...]]) -> list[Part]:
+        """The path's part of its source, and the configured sources within it, under the excludes given inside it."""
         owner = self.owner_of(path)
         if owner is None:
             return []
-        prefix = id_within(owner, path)
-        parts = [Part(owner.id, prefix, Exclusion(exclude, prefix) if exclude else Exclusion())]
-        for inner in self.inside(path):
-            is_excluded = parts[0].exclusion.matches(id_within(owner, inner.path) + "/")
-            if inner.origin == "config" and inner != owner and not is_excluded:
-                parts.append(Part(inner.id))
-        return parts
+        rules = tuple((_folder(at), globs) for at, globs in excludes.items() if globs and at.is_relative_to(path))
+        prefixes = {inner: "" for inner in self.inside(path) if inner.origin == "config"}
+        return [
+            Part(source.id, prefix, Exclusion(rules, _folder(source.path)) if rules else Exclusion())
+            for source, prefix in (prefixes | {owner: id_within(owner, path)}).items()
+        ]
 
 
 class Registry:
@@ -60,7 +59,8 @@ class Registry:
         self.paths, self._exclude, self._whole_index = paths, exclude, whole_index
         self._cached: tuple[int, Sources, Scope] | None = None
         self._apply_config()
-        self.register(paths)
+        if not whole_index:
+            self.register(paths)
 
     def current(self, db: Db | None = None) -> tuple[Sources, Scope]:
         """Worked out anew after any process changed the sources."""
@@ -87,7 +87,8 @@ class Registry:
         with self._index.catalog.write() as db:
             for path in sorted(paths):
                 if not self._is_covered(self._sources(db), path):
-                    stored.add_source(db, _free_name(db, path.name or "root"), "folder", "path", str(path))
+                    kind = "folder" if path.is_dir() else "file"
+                    stored.add_source(db, _free_name(db, path.name or "root"), kind, "path", str(path))
 
     def add(self, paths: Sequence[Path], exclude: tuple[str, ...]) -> None:
         """Bring the paths into the view of engines that were given none. Earlier excludes stay unless replaced."""
@@ -95,7 +96,11 @@ class Registry:
         with self._index.catalog.write() as db:
             for path in paths:
                 sources, added = self._sources(db), stored.added_paths(db)
-                if exclude or not parts_holding(sources, self._default_scope(sources, added), path):
+                owner = sources.owner_of(path)
+                is_in_view = owner and any(
+                    part.holds(owner.id, id_within(owner, path)) for part in self._default_scope(sources, added)
+                )
+                if exclude or not is_in_view:
                     stored.add_path(db, path, exclude)
 
     def inline_source(self, db: Db, name: str) -> Source:
@@ -122,7 +127,7 @@ class Registry:
         if self._index.folder.is_relative_to(source.path):
             reserved[id_within(source, self._index.folder)] = "the index itself"
         globs = self._config.sources[source.name].exclude if source.origin == "config" else ()
-        return FolderConnector(source.path, Exclusion(tuple(globs)), reserved)
+        return FolderConnector(source.path, Exclusion((("", tuple(globs)),)), reserved, source.type == "file")
 
     def max_age(self, source: Source) -> float | None:
         configured = self._config.sources[source.name].max_age if source.origin == "config" else None
@@ -136,12 +141,13 @@ class Registry:
         return not os.path.lexists(path) or not self.connector(owner, sources).leaves_out(id_within(owner, path))
 
     def _sources(self, db: Db) -> Sources:
+        configured = {(name, wanted.path) for name, wanted in self._config.sources.items()}
         every = stored.all_sources(db).values()
-        return Sources({s.id: s for s in every if s.origin != "config" or s.name in self._config.sources})
+        return Sources({s.id: s for s in every if s.origin != "config" or (s.name, s.location) in configured})
 
     def _scope(self, db: Db, sources: Sources) -> Scope:
         if self.paths:
-            parts = [part for path in self.paths for part in sources.parts_at(path, self._exclude)]
+            parts = [part for path in self.paths for part in sources.parts_at(path, {path: self._exclude})]
             ties = {str(path) for path in self.paths}
             parts += [Part(s.id) for s in sources.by_id.values() if not s.is_synced and s.location in ties]
             return _without_overlaps(parts)
@@ -151,22 +157,24 @@ class Registry:
 
     def _default_scope(self, sources: Sources, added: dict[Path, tuple[str, ...]]) -> Scope:
         parts = [Part(s.id) for s in sources.by_id.values() if s.origin == "config" or not s.location]
-        return _without_overlaps(parts + [part for path in added for part in sources.parts_at(path, added[path])])
+        return _without_overlaps(parts + [part for path in added for part in sources.parts_at(path, added)])
 
     def _apply_config(self) -> None:
-        with self._index.catalog.read() as db:
-            known = {s.name: (s.location, s.readers) for s in stored.all_sources(db).values() if s.origin == "config"}
+        """A configured source is its name and its path, so another config's namesake is another source."""
+
+        def stored_as(db: Db, name: str) -> Source | None:
+            return next((s for s in self._sources(db).by_id.values() if s.origin == "config" and s.name == name), None)
+
         for name, wanted in self._config.sources.items():
-            if known.get(name) == (wanted.path, tuple(wanted.readers)):
-                continue
+            with self._index.catalog.read() as db:
+                if (source := stored_as(db, name)) and source.readers == tuple(wanted.readers):
+                    continue
             with self._index.catalog.write() as db:
-                namesakes = [source for source in stored.all_sources(db).values() if source.name == name]
-                for source in namesakes:
-                    if source.origin == "path":
-                        stored.change_source(db, source.id, name=_free_name(db, name))
-                source_id = next((source.id for source in namesakes if source.origin == "config"), None)
-                source_id = source_id or stored.add_source(db, name, wanted.type, "config", wanted.path)
-                stored.change_source(db, source_id, location=wanted.path)
+                for namesake in stored.all_sources(db).values():
+                    if namesake.name == name and namesake.origin == "path":
+                        stored.change_source(db, namesake.id, name=_free_name(db, name))
+                source = stored_as(db, name)
+                source_id = source.id if source else stored.add_source(db, name, wanted.type, "config", wanted.path)
                 stored.set_readers(db, source_id, tuple(wanted.readers))
 
 
@@ -176,7 +184,7 @@ def id_within(source: Source, path: Path) -> str:
 
 def parts_holding(sources: Sources, scope: Scope, path: Path) -> list[Part]:
     """What the scope has at or under the path, provided that the path lies within the scope."""
-    folders = {part: sources.path_of(part) for part in scope if sources.by_id[part.source].type == "folder"}
+    folders = {part: sources.path_of(part) for part in scope if sources.by_id[part.source].is_synced}
     around = [
         part.narrowed(id_within(sources.by_id[part.source], path))
         for part, folder in folders.items()
@@ -189,12 +197,15 @@ def parts_holding(sources: Sources, scope: Scope, path: Path) -> list[Part]:
 
 def _without_overlaps(parts: list[Part]) -> Scope:
     kept: dict[int, list[Part]] = {}
-    for part in sorted(parts, key=lambda part: (len(part.prefix), bool(part.exclusion.globs))):
+    for part in sorted(parts, key=lambda part: (len(part.prefix), bool(part.exclusion))):
         others = kept.setdefault(part.source, [])
-        is_within = any(not o.exclusion.globs and o.holds(part.source, part.prefix) for o in others)
-        if part not in others and not is_within:
+        if not any(o.exclusion in (part.exclusion, Exclusion()) and o.holds(o.source, part.prefix) for o in others):
             others.append(part)
     return tuple(part for source in sorted(kept) for part in kept[source])
+
+
+def _folder(path: Path) -> str:
+    return path.as_posix().rstrip("/") + "/"
 
 
 def _free_name(db: Db, wanted: str) -> str:

@@ -34,6 +34,7 @@ class SyncOptions:
     progress: Progress = no_progress
     after_batch: Callable[[], None] = lambda: None
     confirm_deletions: bool = False
+    starts_embedding: bool = True
     drop_excluded: bool = False
     """Otherwise what a part excludes is only left alone, since another view may want it."""
 
@@ -132,17 +133,21 @@ class Sync:
         if not left_out and not vanished:
             return
         with writing(self._index) as batch:
-            (total,) = batch.db.execute(
-                "SELECT count(*) FROM documents WHERE source = ?", (self._source.id,)
-            ).fetchone()
-            if len(vanished) >= FEWEST_WITHHELD and 2 * len(vanished) > total and not self._options.confirm_deletions:
-                withhold = (
-                    "UPDATE documents SET withheld = 1, version = '' WHERE id IN (SELECT value FROM json_each(?))"
-                )
-                batch.db.execute(withhold, (as_json(vanished),))
-                vanished = []
+            if not self._options.confirm_deletions:
+                vanished = self._without_withheld(batch.db, vanished)
             self._report.removed += batch.remove(left_out + vanished)
             bump(batch.db, "source")
+
+    def _without_withheld(self, db: Db, vanished: list[int]) -> list[int]:
+        """What was withheld before stays so, and does not hold up the ordinary deletions that come later."""
+        rows = db.execute("SELECT id FROM documents WHERE source = ? AND NOT withheld", (self._source.id,))
+        trusted = {id_ for (id_,) in rows}
+        vanished = [id_ for id_ in vanished if id_ in trusted]
+        if len(vanished) < FEWEST_WITHHELD or 2 * len(vanished) <= len(trusted):
+            return vanished
+        withhold = "UPDATE documents SET withheld = 1, version = '' WHERE id IN (SELECT value FROM json_each(?))"
+        db.execute(withhold, (as_json(vanished),))
+        return []
 
     def _record_skipped(self, before: dict[str, tuple[str, str]]) -> None:
         now = {key: (version, skipped.reason) for key, (skipped, version) in self._skipped.items()}

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from whyrank.access import Exclusion, Part, is_under
+from whyrank.access import Part
 from whyrank.connectors.folder import FolderConnector
 from whyrank.errors import ClosedError, SourceError, WhyrankError
 from whyrank.indexing.writer import writing
@@ -27,14 +27,15 @@ class Syncer:
         """A source that fails is recorded and reported, and the others go on."""
 
         def after_batch() -> None:
-            self._wake_backlog()
+            if options.starts_embedding:
+                self._wake_backlog()
             options.after_batch()
 
         for source_id in dict.fromkeys(part.source for part in parts):
             with self._index.lock(f"source-{source_id}"):
                 own = [part for part in parts if part.source == source_id]
                 self._sync_source(own, replace(options, after_batch=after_batch))
-        if options.report.removed:
+        if options.report.removed and options.starts_embedding:
             self._wake_backlog()
 
     def stale(self, parts: Sequence[Part], max_age: float | None, now: float) -> list[Part]:
@@ -118,12 +119,14 @@ class Syncer:
 
 
 def _taken_over(sources: Sources, source: Source, connector: FolderConnector, parts: list[Part]) -> list[Source]:
-    """Folders that were given before the one around them, and that this sync reads in full."""
+    """Folders that were given before the one around them, and that this sync reads."""
     found = []
     for inner in sources.inside(source.path):
         if inner.origin == "path" and inner.id != source.id:
             prefix = id_within(source, inner.path)
-            is_read = any(is_under(prefix, part.prefix) and part.exclusion == Exclusion() for part in parts)
+            is_read = any(
+                part.holds(source.id, prefix + "/" * bool(prefix and inner.type == "folder")) for part in parts
+            )
             if is_read and not connector.leaves_out(prefix):
                 found.append(inner)
     return found

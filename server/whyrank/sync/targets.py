@@ -25,9 +25,10 @@ def parts_for_paths(
     """Confined, a path must lie in the engine's folders, and a relative one counts from them."""
     sources, scope = registry.current()
     roots = [*registry.paths] or [sources.path_of(part) for part in registry.synced_parts()]
+    bases = [*roots, *(sources.by_id[part.source].path for part in registry.synced_parts())]  # Where ids count from.
     paths = []
     for name in names:
-        options = [_resolved(name, base) for base in (roots if confined else [Path()])]
+        options = [_resolved(name, base) for base in (bases if confined else [Path()])]
         if confined or registry.paths:
             # Before any look at the disk, so that the answer says nothing of what lies outside.
             options = [path for path in options if any(path.is_relative_to(root) for root in roots)]
@@ -40,9 +41,7 @@ def parts_for_paths(
         if (path := next(usable, None)) is None:
             raise _missing(name)
         paths.append(path)
-    if confined or registry.paths:
-        registry.register(registry.paths)  # In case they were forgotten.
-    else:
+    if not confined and not registry.paths:
         registry.add(paths, exclude)
     sources, scope = registry.current()
     parts = [part for path in paths for part in parts_holding(sources, scope, path)]

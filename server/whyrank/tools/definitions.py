@@ -94,7 +94,7 @@ def instructions(sources: Sequence[SourceStatus]) -> str:
         return text + "There are no sources yet."
     text += "Sources at start-up, with their fields for `where` (status has the current list):"
     for source in sources:
-        where = f" {source['path']}" if source["type"] == "folder" and "path" in source else ""
+        where = f" {source['path']}" if source["type"] != "inline" and "path" in source else ""
         size = counted(source["documents"], "document") if source["documents"] else "not read yet"
         line = f"\n- {source['name']} ({source['type']}{where}; {size}): {', '.join(source['fields'][:25])}"
         if len((text + line).encode()) > LONGEST_INSTRUCTIONS:

@@ -26,8 +26,12 @@ class FolderConnector:
     exclusion: Exclusion = field(default_factory=Exclusion)
     reserved: Mapping[str, str] = field(default_factory=dict)
     """Ids that are not this source's to read, each with the reason."""
+    is_file: bool = False
+    """The root was a file, so its absence is a deletion, whereas a folder's may be a drive that is not mounted."""
 
     def list(self, prefix: str, exclusion: Exclusion) -> Iterator[Entry | Skipped]:
+        if self.is_file and not os.path.lexists(self.root) and self.root.parent.is_dir():
+            return
         try:
             status = self.root.stat()
             if not stat.S_ISDIR(status.st_mode):

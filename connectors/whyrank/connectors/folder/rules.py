@@ -5,8 +5,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from pathspec import GitIgnoreSpec
-from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
+from whyrank.globs import IgnoreList
 
 IGNORE_FILES = (".gitignore", ".ignore", ".whyrankignore")
 """Later ones overrule earlier ones."""
@@ -15,7 +14,8 @@ SECRET_NAME = re.compile(
     r"""(?: (?:.*\.)?env | \.env[._-].* | \.envrc | id_(?:rsa|dsa|ecdsa|ed25519)(?:_sk)?
       | .*\.(?:pem|key|p8|p12|pfx|ppk|jks|keystore|kdbx|keytab|tfvars|tfvars\.json|tfstate|tfstate\.backup|ovpn)
       | [._]netrc | \.?htpasswd | \.(?:pgpass|npmrc|pypirc|git-credentials) | kubeconfig | credentials | secrets
-      | (?:.*[._-])?(?:secrets?|credentials)(?:\.\w+)?\.(?:json|ya?ml|toml|ini|cfg|conf|properties|txt|csv|xml)
+      | (?:.*[._-])?(?:secrets?|credentials)(?!\.rst\.)(?:\.\w+)?
+        \.(?:json|ya?ml|toml|ini|cfg|conf|properties|txt|csv|xml)
       | (?:client_secret|service[_-]?account).*\.json | .*accesskeys\.csv | wp-config\.php
     )(?:\.(?:bak|old|orig|save)|~)?""",
     re.IGNORECASE | re.VERBOSE | re.DOTALL,
@@ -58,7 +58,7 @@ def reason_by_folder(path: str) -> str | None:
 class Ignores:
     """The ignore files in force in one folder, outermost first, each with the folder that it counts from."""
 
-    files: tuple[tuple[str, GitIgnoreSpec], ...] = ()
+    files: tuple[tuple[str, IgnoreList], ...] = ()
 
     @classmethod
     def above(cls, root: Path) -> "Ignores":
@@ -80,20 +80,14 @@ class Ignores:
 
     def match(self, path: str, *, is_folder: bool) -> bool:
         for base, spec in reversed(self.files):
-            verdict = spec.check_file(path[len(base) :] + "/" * is_folder).include
+            verdict = spec.verdict(path[len(base) :].replace(os.sep, "/"), is_folder=is_folder)
             if verdict is not None:
                 return verdict
         return False
 
 
-def _read(path: str) -> GitIgnoreSpec:
+def _read(path: str) -> IgnoreList:
     import chardet
 
     content = Path(path).read_bytes()
-    patterns = []
-    for line in content.decode(chardet.detect(content)["encoding"] or "utf-8", errors="replace").splitlines():
-        try:
-            patterns.append(GitIgnoreSpecPattern(line))
-        except (ValueError, re.error):
-            continue  # Git passes over a malformed line too.
-    return GitIgnoreSpec(patterns)
+    return IgnoreList(content.decode(chardet.detect(content)["encoding"] or "utf-8", errors="replace").splitlines())

@@ -8,7 +8,7 @@ import unicodedata
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import regex
 from tantivy import Filter, TextAnalyzerBuilder, Tokenizer
@@ -19,7 +19,7 @@ ANALYSIS_VERSION = f"1/{STEMMER_VERSION}"
 """Raise the number with any change to the terms: indexes then rebuild their keywords from the catalog."""
 
 LONGEST_TERM = 160
-LONGEST_CACHED_TOKEN = 32
+LONGEST_CACHED = 32
 SHORT_HASH = 7
 LONGEST_PATH_ENDING = 4
 
@@ -53,9 +53,8 @@ class Compound(NamedTuple):
     """Forms with their separators: the whole, and the names, versions, dates and path endings in it."""
 
 
-class Terms(NamedTuple):
-    ordered: tuple[str, ...]
-    extra: tuple[str, ...]
+Terms: TypeAlias = tuple[tuple[str, ...], tuple[str, ...]]
+"""Those in order, and the extra ones."""
 
 
 def index_terms(text: str, language: str) -> list[str]:
@@ -63,15 +62,16 @@ def index_terms(text: str, language: str) -> list[str]:
     ordered: list[str] = []
     extra: list[str] = []
     for token in text.split():
-        terms = (_cached_terms if len(token) <= LONGEST_CACHED_TOKEN else _token_terms)(token, language)
-        ordered += terms.ordered
-        extra += terms.extra
+        terms = (_cached_token if len(token) <= LONGEST_CACHED else _token_terms)(token, language)
+        ordered += terms[0]
+        extra += terms[1]
     return ordered + extra
 
 
 def units(text: str) -> Iterator[regex.Match[str]]:
     """Matches of `UNIT` in the normalised text."""
-    return UNIT.finditer(unicodedata.normalize("NFKC", UNSPOKEN.sub("", text)))
+    is_plain = text.isascii() and "'" not in text
+    return UNIT.finditer(text if is_plain else unicodedata.normalize("NFKC", UNSPOKEN.sub("", text)))
 
 
 def pairs(run: str) -> list[str]:
@@ -80,6 +80,8 @@ def pairs(run: str) -> list[str]:
 
 
 def take_apart(compound: str) -> Compound:
+    if compound.isalpha() and (compound.islower() or compound.istitle()):
+        return Compound([compound], [], [])
     words: list[str] = []
     joined: list[str] = []
     for piece in PIECE.findall(compound):
@@ -94,8 +96,8 @@ def take_apart(compound: str) -> Compound:
         return Compound(words, joined, [])
     names = [compound, *BETWEEN_NAMES.split(compound), *DOTTED_NUMBER.findall(compound)]
     for path in compound.replace("\\", "/").split(":"):
-        steps = path.split("/")
-        names += ["/".join(steps[-count:]) for count in range(1, LONGEST_PATH_ENDING + 1)]
+        steps = path.split("/")[-LONGEST_PATH_ENDING:]
+        names += ["/".join(steps[start:]) for start in range(len(steps))]
     return Compound(words, joined, [name for name in dict.fromkeys(names) if name and not PIECE.fullmatch(name)])
 
 
@@ -108,7 +110,7 @@ def word_terms(word: str, language: str) -> tuple[str, ...]:
     lower = word[:LONGEST_TERM].casefold()
     plain = fold(lower)
     script = script_of(plain)
-    if script is None or any(character.isdigit() for character in plain):
+    if script is None or any(map(str.isdigit, plain)):
         return (plain,)
     if script != "latin":
         return (stem(plain, script),)
@@ -134,15 +136,23 @@ def _token_terms(token: str, language: str) -> Terms:
         if run := unit["run"]:
             ordered += pairs(run)
             extra += WORD_BY_ITSELF.findall(run) if len(run) > 1 else []
-            continue
-        compound = take_apart(unit[0])
-        for word in compound.words:
-            term, *unaccented = word_terms(word, language)
-            ordered.append(term)
-            extra += unaccented
-        extra += [term for word in compound.joined for term in word_terms(word, language)]
-        extra += map(exact_term, compound.exact)
-    return Terms(tuple(ordered), tuple(extra))
+        else:
+            text = unit[0]
+            terms = (_cached_compound if len(text) <= LONGEST_CACHED else _compound_terms)(text, language)
+            ordered += terms[0]
+            extra += terms[1]
+    return tuple(ordered), tuple(extra)
 
 
-_cached_terms = lru_cache(maxsize=65536)(_token_terms)
+def _compound_terms(text: str, language: str) -> Terms:
+    compound = take_apart(text)
+    words = [_cached_word(word[:LONGEST_TERM], language) for word in compound.words]
+    extra = [unaccented for terms in words for unaccented in terms[1:]]
+    extra += [term for word in compound.joined for term in word_terms(word, language)]
+    return tuple([terms[0] for terms in words]), (*extra, *map(exact_term, compound.exact))
+
+
+# Code repeats few of its tokens, more of its names and most of its words.
+_cached_token = lru_cache(maxsize=32768)(_token_terms)
+_cached_compound = lru_cache(maxsize=32768)(_compound_terms)
+_cached_word = lru_cache(maxsize=16384)(word_terms)

@@ -64,7 +64,7 @@ def test_without_an_index_each_config_has_its_own(run, handbook, tmp_path, monke
         write_files(tmp_path, {"whyrank.toml": '[sources.book]\ntype = "folder"\npath = "handbook"'}) / "whyrank.toml"
     )
     monkeypatch.chdir(tmp_path)
-    assert run("ingest", "--config", config).startswith("5 added")
+    assert run("search", "pasta", "--config", config).startswith("1. kitchen.txt")
     assert json.loads(run("status", "--json"))["documents"] == 0
     assert len(list(own_home.glob("data/whyrank/indexes/*/catalog.sqlite"))) == 2
 
@@ -98,12 +98,25 @@ def test_each_command_prints_for_people(run, handbook, tmp_path):
         (["status", "--job", "nothing"], "There is no job"),
         (["reindex", "--passage-tokens", "5"], "must be 64 to 2048"),
         (["setup", "notepad"], "claude-code"),
+        (["search", "partial", "refund"], "Put a query of several words in quotes"),
+        (["search", "x", "--exclude", "*.md"], "Exclude patterns apply to paths"),
+        (["explain", "x", "."], "write --in ."),
+        (["--index", "i", "search", "x"], "Flags come after"),
         (["frobnicate"], "invalid choice"),
     ],
 )
 def test_an_error_is_one_line_with_a_non_zero_exit(run, words, message):
     (line,) = run(*words, code=2).splitlines()
     assert line.startswith("whyrank: ") and message in line
+
+
+def test_a_bare_confirmation_reaches_a_folder_that_was_only_searched(run, tmp_path):
+    folder = write_files(tmp_path / "f", {f"{n}.md": f"walnut {n}" for n in range(30)})
+    run("search", "walnut", folder, "--wait", "0")
+    for file in folder.iterdir():
+        file.unlink()
+    assert "`whyrank ingest --confirm-deletions`" in run("search", "walnut", folder, "--wait", "0")
+    assert "30 removed" in run("ingest", "--confirm-deletions")
 
 
 def test_an_unknown_model_fails_the_search(handbook, hub, tmp_path):

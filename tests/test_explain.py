@@ -26,10 +26,10 @@ def test_the_parts_add_up_to_the_score_that_search_returned(indexed_handbook, op
 def test_the_terms_add_up_to_the_keyword_score(indexed_handbook):
     reply = indexed_handbook.explain_ranking('refunds of "order #A1932" by zeppelin')
     first = reply["results"][0]
-    assert set(first["terms"]) == {"refunds", "order", "a", "1932", "a1932", '"a 1932"', '"order a 1932"'}
+    assert set(first["terms"]) == {"refunds", "order", "1932", "a1932", '"a 1932"', '"order a 1932"'}
     assert sum(first["terms"].values()) == pytest.approx(first["parts"][0]["raw"], rel=1e-5)
     assert "billing/refunds.md (lines 5-7) is first" in reply["summary"]
-    assert "No passage holds zeppelin" in reply["summary"]
+    assert "No passage holds “zeppelin”" in reply["summary"]
 
 
 def test_auto_can_be_worked_out_again_from_the_parameters_shown(indexed_handbook):

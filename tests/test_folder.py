@@ -292,7 +292,7 @@ def test_a_wrong_path_is_refused_before_anything_changes(engine, handbook, tmp_p
 
 def test_an_index_inside_the_folder_is_not_indexed(open_engine, handbook):
     job = open_engine(handbook / "index").ingest(handbook)
-    assert (job["added"], reasons(job)) == (5, {"index/": "the index itself"})
+    assert (job["added"], reasons(job)) == (5, {"index/": "a whyrank index"})
 
 
 def test_max_age_brings_in_what_changed_since(engine, handbook):

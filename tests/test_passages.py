@@ -22,7 +22,7 @@ def test_markdown_passages_know_their_trail_and_lines():
 
 
 def test_comments_in_code_blocks_and_front_matter_are_not_headings():
-    text = "---\ntitle: x\n---\n# Real\n\n````sh\n# comment\n```\n# still code\n````\n\n#hashtag\n\n- item\n---\n"
+    text = "---\nauthor: x\n---\n# Real\n\n````sh\n# comment\n```\n# still code\n````\n\n#hashtag\n\n- item\n---\n"
     assert outline(text) == [("Real", 1, 15)]
 
 
@@ -36,6 +36,8 @@ def test_underlined_headings_take_their_levels_from_their_order():
 def test_the_title_is_the_given_one_else_the_sole_top_heading_else_the_file_name():
     assert outline("# One\n\na", title="Given") == [("Given > One", 1, 3)]
     assert [title for title, *_ in outline("# One\n\na\n\n# Two\n\nb")] == ["file.ext > One", "file.ext > Two"]
+    assert outline("---\ntitle: 'Front'\n---\n\nIntro.\n\n## Setup\nb") == [("Front", 1, 5), ("Front > Setup", 7, 8)]
+    assert outline("Intro.\n\n## Setup\nb") == [("file.ext", 1, 1), ("file.ext > Setup", 3, 4)]
     assert outline("# a comment\nx = 1", format="code") == [("file.ext", 1, 2)]
 
 

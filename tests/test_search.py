@@ -35,7 +35,7 @@ def test_nonsense_is_no_match(indexed_handbook):
 def test_an_empty_index_is_a_success_with_a_hint(engine):
     reply = engine.search("anything")
     assert (reply["results"], reply["match"]) == ([], "none")
-    assert "Nothing is indexed" in reply["notes"][0]
+    assert "Name a folder to search" in reply["notes"][0]
 
 
 @pytest.mark.parametrize("fusion", ["auto", "rrf", "convex"])
@@ -116,8 +116,14 @@ def test_filters_compare_text_numbers_dates_lists_and_globs(engine):
         (["path~src/[id].*"], {c}),
         (["status~clos"], {b}),
         (["type=py"], {c}),
+        ('["type=.py"]', {c}),
     ]:
         assert set(found(engine, "ticket", where=where)) == expected, where
+
+
+def test_a_filter_that_nothing_passes_shows_the_values_there_are(indexed_handbook):
+    (note,) = indexed_handbook.search("refund", where="type=markdown")["notes"]
+    assert note.startswith("No document passes the filters. Values of type include: md; ")
 
 
 def test_filters_apply_before_the_top_is_taken(engine):

@@ -175,6 +175,7 @@ def test_with_a_stalled_hub_keywords_answer_and_the_child_ends_with_the_server(h
         reply = wait_until(lambda: (reply := wire.call("search", query="tomatoes"))["results"] and reply)
         assert reply["results"][0]["ranks"] == {"keyword": 1}
         assert "by keyword only" in " ".join(reply["notes"])
+        assert wire.call("explain_ranking", query="tomatoes", target="ops/deploy.md")["target"]["remedy"]["arguments"]
         wait_until(lambda: hub.requests)
         children = psutil.Process(wire.process.pid).children(recursive=True)
         wire.send(id=2, method="tools/call", params={"name": "search", "arguments": {"query": "x", "mode": "vector"}})

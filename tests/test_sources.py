@@ -64,8 +64,10 @@ def test_a_folder_takes_over_those_inside_it(open_engine, handbook):
     inner.ingest()
     inner.forget("invoices.md")
     plain.ingest(handbook / "kitchen.txt")
-    outer = open_engine(paths=handbook)
-    outer.refresh(0)
+    hit = inner.search("A1932")["results"][0]
+    open_engine(paths=handbook).refresh(0)
+    assert inner.fetch(hit["id"])["text"] == inner.fetch("refunds.md", source="billing")["text"]
+    assert by_keyword(inner, "A1932", sources="billing", where="path=refunds.md") == ["billing/refunds.md"]
     assert sources(open_engine(whole_index=True)) == {"handbook": 4}
     assert set(by_keyword(inner, "refunds invoice tomatoes")) == {"billing/refunds.md"}
     assert (by_keyword(plain, "refunds tomatoes"), inner.status()["pending_vectors"]) == (["kitchen.txt"], 0)
@@ -125,10 +127,21 @@ def test_an_exclude_on_a_subfolder_holds_for_the_folder_around_it(engine, handbo
     assert engine.ingest(handbook / "ops/prefs.py")["added"] == 1
 
 
-def test_ingest_remembers_its_excludes(engine, handbook):
+def test_an_exclude_may_be_typed_from_the_current_folder(open_engine, handbook, monkeypatch):
+    monkeypatch.chdir(handbook.parent)
+    assert open_engine(paths="handbook", exclude="handbook/ops/").ingest()["added"] == 3
+
+
+def test_ingest_remembers_its_excludes(engine, open_engine, handbook):
     engine.ingest(handbook)
     assert engine.ingest(handbook, exclude="billing")["removed"] == 2
-    assert engine.ingest()["added"] == engine.ingest(handbook)["added"] == 0
+    assert (
+        engine.ingest()["added"]
+        == engine.ingest(handbook)["added"]
+        == open_engine(paths=handbook).ingest()["added"]
+        == 0
+    )
+    assert engine.ingest(handbook, exclude="")["added"] == 2
 
 
 @pytest.mark.skipif(os.name == "nt", reason="Links need privileges")

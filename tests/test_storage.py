@@ -83,6 +83,7 @@ def test_work_resumes_after_a_kill_during_ingest_and_during_reindex(open_engine,
     assert status["jobs"][0]["state"] == "failed" and "ingest again" in status["jobs"][0]["error"]
     assert by_keyword(engine, "mark7x")[0] == "7.md"
     assert engine.ingest()["state"] == "done"
+    assert [job["state"] for job in engine.status()["jobs"]] == ["done"]
     before = engine.search("a walk by the river", mode="vector")
 
     left = killed_midway(index, 2, 300, "reindex", "--model", OTHER_MODEL)
@@ -258,6 +259,15 @@ def test_an_index_from_a_newer_version_is_refused_untouched(open_engine, index):
     with pytest.raises(StorageError, match=r"format 99.*Upgrade whyrank"):
         open_engine()
     assert {file: file.read_bytes() for file in index.rglob("*") if file.is_file()} == before
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows does not delete open files")
+def test_an_index_deleted_under_a_running_engine_is_reported(engine, open_engine, index):
+    engine.status()
+    shutil.rmtree(index)
+    open_engine()
+    with pytest.raises(StorageError, match="was deleted"):
+        engine.search("walnut")
 
 
 def test_a_closed_engine_says_so(engine):

@@ -109,5 +109,10 @@ class View:
         return tuple(sorted({part.source for part in self.scope}))
 
     @property
+    def prefixes(self) -> list[str]:
+        """Of the folders in view that lie within a larger source. Callers may count ids from these too."""
+        return sorted({part.prefix + "/" for part in self.scope if part.prefix})
+
+    @property
     def is_whole_sources(self) -> bool:
         return self.caller.is_owner and all(part.is_whole for part in self.scope)

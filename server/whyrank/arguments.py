@@ -5,7 +5,7 @@ from os import PathLike, fspath
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, FiniteFloat, ValidationError
-from pydantic_core import to_json
+from pydantic_core import from_json, to_json
 
 from whyrank.access import check_reader
 from whyrank.durations import parse_duration
@@ -22,6 +22,8 @@ MOST_PROBLEMS_LISTED = 3
 
 
 def _as_list(value: object) -> object:
+    if isinstance(value, str) and value.startswith('["'):  # Some hosts send a list as its JSON.
+        return from_json(value)
     return [value] if isinstance(value, str | PathLike) else value
 
 
@@ -159,6 +161,10 @@ def parse(model: type[Model], values: Mapping[str, Any], noun: str = "argument")
                 problem["msg"] = "Must be a string of up to 2000 characters, a number, a boolean or a list of them"
             elif problem["type"] == "extra_forbidden" and path[0] == "documents":
                 problem["msg"] = f"Unknown key; valid ones are {choices(InlineDocument.model_fields)}"
+            elif problem["type"] == "list_type" and path == ["where"]:
+                problem["msg"] = 'Must be a list of strings, such as ["type=md", "priority>=2"]'
+            elif problem["type"] == "string_unicode":
+                problem["msg"] = "Is not valid Unicode; check the encoding of the text"
             problems.setdefault(".".join(path), problem["msg"])
         listed = [f"Invalid {noun} {where}: {why}." for where, why in problems.items()]
         raise InvalidInputError(" ".join(listed[:MOST_PROBLEMS_LISTED])) from None

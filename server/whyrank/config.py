@@ -19,7 +19,7 @@ VARIABLE = re.compile(r"\$\{(\w+)\}")
 
 
 class FolderConfig(Arguments):
-    type: Literal["folder"]
+    type: Literal["folder"] = "folder"
     path: Name
     exclude: Names = Field([])
     readers: Readers = Field([])

@@ -83,6 +83,8 @@ class Engine:
     ) -> None:
         self._config = load_config(config)
         folders = [existing_path(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+        if _globs(exclude) and not folders:
+            raise InvalidInputError("Exclude patterns apply to paths. Name a folder, or filter with `where`.")
         self._index = Index(resolve_path(index) if index else self._config.default_index)
         try:
             self._models = Models(self._index, model or self._config.model)
@@ -123,7 +125,7 @@ class Engine:
             reply = explain(db, trace)
             if arguments.target:
                 reply["target"], sentences = explain_target(db, view, arguments, trace, search)
-                reply["summary"] += f" {sentences}"
+                reply["summary"] = f"{sentences} {reply['summary']}"
             return reply
 
     def fetch(self, id: str, *, caller: Caller = OWNER, **options: Any) -> FetchReply:
@@ -163,6 +165,8 @@ class Engine:
         globs = _globs(exclude)
         if globs and (confined or self._registry.paths or not arguments.paths):
             raise InvalidInputError("Exclude patterns apply to paths that ingest adds. Name the folder with them.")
+        if "source" in arguments.model_fields_set and not arguments.documents and arguments.paths:
+            raise InvalidInputError("`source` says where `documents` go. A folder's source is named after the folder.")
         is_everything = not (arguments.paths or arguments.sync or "documents" in arguments.model_fields_set)
         if is_everything or arguments.paths:
             self._registry.register(self._registry.paths)  # In case they were forgotten.
@@ -171,6 +175,8 @@ class Engine:
         parts = (
             [part for part in self._registry.synced_parts() if part in named] if arguments.sync or is_everything else []
         )
+        if is_everything and confirm_deletions and not self._registry.paths:
+            parts += self._registry.withholding()
         if arguments.paths:
             parts += parts_for_paths(self._index, self._registry, arguments.paths, globs, confined=confined)
         sync = SyncOptions(progress=progress, confirm_deletions=confirm_deletions, drop_excluded=bool(globs))
@@ -204,15 +210,15 @@ class Engine:
         return forget_source(self._index, sources, [stored[id_] for id_ in View(OWNER, parts).sources], parts)
 
     def refresh(self, wait: float | None = None, progress: Progress = no_progress) -> None:
-        """Bring the engine's paths up to date, and work on missing vectors for up to `wait` seconds.
+        """Sync the engine's paths, or else the sources never yet read, and make vectors for up to `wait` seconds.
 
         Searches then answer with what there is, and say so. A first download of the model goes on in the background.
         """
         self._models.downloads_outlive_us = wait is not None
-        if self._registry.paths:
+        if parts := self._registry.synced_parts(only_unread=not self._registry.paths):
             sync = SyncOptions(progress=progress, starts_embedding=wait != 0)
-            self._syncer.sync(self._registry.synced_parts(), sync)
-            if sync.report.errors:
+            self._syncer.sync(parts, sync)
+            if sync.report.errors and self._registry.paths:
                 raise SourceError(" ".join(sync.report.errors))
         if wait != 0:
             try:

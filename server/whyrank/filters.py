@@ -2,7 +2,8 @@
 
 import math
 import re
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from fnmatch import fnmatchcase
 from unicodedata import normalize
@@ -41,6 +42,14 @@ class Condition:
     operator: str
     value: Value
 
+    def with_prefixes(self, prefixes: Sequence[str]) -> list["Condition"]:
+        """A path may count from its source, or from any of these folders in it."""
+        if self.field != "path" or self.operator[0] in "<>":
+            return [self]
+        return [
+            replace(self, value=Value.of(prefix + self.value.text.removeprefix("./"))) for prefix in ("", *prefixes)
+        ]
+
     @property
     def period(self) -> tuple[float, float] | None:
         """The half-open span that a date stands for: a whole day in UTC, or one second."""
@@ -65,7 +74,7 @@ def parse_condition(text: str) -> Condition:
             f"The filter {text!r} holds several conditions. Give each as a string of its own: "
             "all must hold, and several = on one field mean any of them."
         )
-    value = Value.of(literal)
+    value = Value.of(literal.removeprefix(".") if field == "type" else literal)
     is_ordering = operator[0] in "<>"
     if value.instant is None and operator != "~" and (field == "modified" or (is_ordering and DAY.match(literal))):
         raise InvalidInputError(f"The filter {text!r} needs a date such as 2026-10-01 or 2026-10-01T09:30:00Z.")
@@ -79,7 +88,7 @@ def matches_glob(pattern: str, text: str) -> bool:
     pattern = pattern.replace("[", "[[]")  # Brackets are common in routes and titles.
     if "/" not in pattern:
         return fnmatchcase(text, pattern)
-    return matches_steps(pattern.removeprefix("./").split("/"), text.split("/"))
+    return matches_steps(pattern.split("/"), text.split("/"))
 
 
 def format_instant(seconds: float) -> str:

@@ -81,7 +81,7 @@ def _compound(text: str, languages: Sequence[str], filler: Set[str]) -> Iterator
         yield _exact(text, HYPHENATED_WEIGHT)
     else:
         # Its words weigh little, so that no repeating of them beats the exact form.
-        yield from (_word(word, languages, PARTS_WEIGHT / len(words)) for word in words)
+        yield from (_word(word, languages, PARTS_WEIGHT / len(words)) for word in words if word.lower() not in filler)
         share = EXACT_WEIGHT / (len(joined) + len(exact))
         yield _phrase(words, languages, IN_A_ROW_WEIGHT)
         yield from (replace(_word(word, languages, share), kind="joined") for word in joined)

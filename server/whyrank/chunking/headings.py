@@ -8,6 +8,7 @@ from whyrank.records import Format
 
 LONGEST_HEADING = 200
 FRONT_MATTER = re.compile(r"---\n[\w\"'#].{0,10000}?\n(?:---|\.\.\.)\n", re.DOTALL)
+TITLE_LINE = re.compile(r"^title: +(?![>|])(.+)", re.MULTILINE)
 FENCE = re.compile(r"\s*(`{3,}+(?!.*`)|~{3,})")
 HASHES = re.compile(r" {0,3}(#{1,6})[ \t]+(\S.*)")
 RULE = re.compile(r"([-=~^*#+\"'`_])\1{2,}")
@@ -28,9 +29,16 @@ def find_headings(text: str, format: Format) -> list[Heading]:
     return [heading for heading in _headings(text, format == "markdown") if heading.text]
 
 
+def front_matter(text: str) -> tuple[int, str]:
+    """Where it ends, and the title that it gives."""
+    if not (block := FRONT_MATTER.match(text)):
+        return 0, ""
+    title = TITLE_LINE.search(block[0])
+    return block.end(), _plain(title[1]).strip("\"'") if title else ""
+
+
 def _headings(text: str, is_markdown: bool) -> Iterator[Heading]:
-    front_matter = FRONT_MATTER.match(text)
-    end = front_matter.end() if front_matter else 0
+    end, _ = front_matter(text)
     styles: dict[tuple[str, bool], int] = {}
     fence = ""
     paragraph: list[tuple[int, str]] = []

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from semantic_text_splitter import MarkdownSplitter, TextSplitter
 
-from whyrank.chunking.headings import LONGEST_HEADING, Heading, find_headings
+from whyrank.chunking.headings import LONGEST_HEADING, Heading, find_headings, front_matter
 from whyrank.records import Document, Format, Passage
 
 DEFAULT_PASSAGE_TOKENS = 512
@@ -15,7 +15,6 @@ BYTES_A_TOKEN = 4
 SCRAP_SHARE = 0.2
 """A piece under this share of the size joins its neighbour, for which the splitter leaves room."""
 LONGEST_PREAMBLE = 200
-"""Labels, badges or front matter this short join the first heading's section."""
 BLOCK_PASSAGES = 32
 
 
@@ -33,11 +32,18 @@ class _Section(NamedTuple):
 def split(document: Document, passage_tokens: int) -> Split:
     text = document.text
     headings = find_headings(text, document.format)
-    given_title = " ".join((document.title or "").split())[:LONGEST_HEADING]
-    title = given_title or _own_title(headings) or PurePosixPath(document.id).name or document.id
+    body_start, declared_title = (0, "") if document.format == "code" else front_matter(text)
+    given_title = " ".join((document.title or declared_title).split())[:LONGEST_HEADING]
+    own_title = _own_title(headings)
+    # Labels or badges above the title, or front matter alone, make no passage by themselves.
+    preamble = text[body_start : headings[0].start].strip() if headings else ""
+    joins_preamble = not preamble or (bool(own_title) and headings[0].level == 1 and len(preamble) <= LONGEST_PREAMBLE)
+    if preamble and headings[0].level > 1:
+        own_title = ""
+    title = given_title or own_title or PurePosixPath(document.id).name or document.id
     passages: list[Passage] = []
     line = 1
-    for section in _sections(text, headings):
+    for section in _sections(text, headings, joins_preamble):
         shown = " > ".join(dict.fromkeys([title, *(heading.text for heading in section.trail)]))
         cuts = _cuts(text[section.start : section.end], document.format, passage_tokens)
         for start, end in pairwise(section.start + cut for cut in cuts):
@@ -57,7 +63,7 @@ def _own_title(headings: list[Heading]) -> str:
     return headings[0].text if headings and all(other.level > headings[0].level for other in headings[1:]) else ""
 
 
-def _sections(text: str, headings: list[Heading]) -> Iterator[_Section]:
+def _sections(text: str, headings: list[Heading], joins_preamble: bool) -> Iterator[_Section]:
     """Each heading starts a section, except that one with nothing under it joins its first subsection."""
     start = 0
     trail: tuple[Heading, ...] = ()
@@ -65,7 +71,7 @@ def _sections(text: str, headings: list[Heading]) -> Iterator[_Section]:
         if trail:
             stands_alone = heading.level <= trail[-1].level or bool(text[trail[-1].end : heading.start].strip())
         else:
-            stands_alone = len(text[: heading.start].strip()) > LONGEST_PREAMBLE
+            stands_alone = not joins_preamble
         if stands_alone:
             yield _Section(start, heading.start, trail)
             start = heading.start

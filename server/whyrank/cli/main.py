@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
-from whyrank.arguments import ExplainArguments, FetchArguments, SearchArguments, parse
+from whyrank.arguments import MOST_TOKENS, ExplainArguments, FetchArguments, SearchArguments, parse
 from whyrank.cli import render
 from whyrank.cli.clients import entry_for, launch_command
 from whyrank.cli.parser import parse_command_line, tool_options
@@ -23,6 +23,7 @@ from whyrank.errors import InvalidInputError, WhyrankError
 from whyrank.filters import parse_condition
 from whyrank.replies import counted, to_json
 
+TOKENS_A_PRINTED_HIT = 300
 EXIT_FAILED, EXIT_BAD_INPUT, EXIT_INTERRUPTED = 1, 2, 130
 
 
@@ -58,11 +59,15 @@ def main(words: list[str]) -> int:
 def _search(namespace: Namespace) -> None:
     options = tool_options(namespace, SearchArguments)
     with _refreshed(namespace, parse(SearchArguments, options)) as engine:
+        if not namespace.json and namespace.max_tokens is None:  # People have no context window to spare.
+            options["max_tokens"] = min(TOKENS_A_PRINTED_HIT * max(namespace.limit or 0, 5), MOST_TOKENS)
         reply = engine.search(**options)
         _print(namespace, reply, render.search_lines(reply, partial(engine.highlights, namespace.query)))
 
 
 def _explain(namespace: Namespace) -> None:
+    if namespace.target and os.path.isdir(namespace.target) and not namespace.paths:
+        raise InvalidInputError(f"A target is one document. To search the folder, write --in {namespace.target}.")
     options = tool_options(namespace, ExplainArguments)
     with _refreshed(namespace, parse(ExplainArguments, options)) as engine:
         reply = engine.explain_ranking(**options)
@@ -78,7 +83,7 @@ def _serve(namespace: Namespace) -> None:
 
 def _ingest(namespace: Namespace) -> None:
     documents = _read_documents(namespace.documents) if namespace.documents else None
-    # A folder that was only ever searched is reached by its name, or to confirm its deletions.
+    # A folder that was only ever searched can be reached by its name.
     is_named = bool(namespace.sync) and not namespace.paths and not documents
     with _engine(namespace, paths=(), exclude=(), whole_index=is_named) as engine, progress_bar() as progress:
         reply = engine.ingest(
@@ -126,7 +131,10 @@ def _reindex(namespace: Namespace) -> None:
 def _setup(namespace: Namespace) -> None:
     with _engine(namespace) as engine:
         arguments = [str(resolve_path(path)) for path in namespace.paths]
-        arguments += [f"--exclude={glob}" for glob in namespace.exclude]
+        arguments += [
+            f"--exclude={resolve_path(glob) if '/' in glob.rstrip('/') and os.path.exists(glob) else glob}"
+            for glob in namespace.exclude
+        ]
         for flag in ("index", "config", "model"):
             if value := getattr(namespace, flag):
                 is_path = flag != "model" or resolve_path(value).is_dir()
@@ -148,6 +156,8 @@ def _engine(namespace: Namespace, **options: Any) -> Engine:
 def _refreshed(namespace: Namespace, arguments: SearchArguments) -> Engine:
     for condition in arguments.where:  # A mistake is reported before the long work, not after.
         parse_condition(condition)
+    if loose := [word for word in namespace.paths if word.isalnum() and not os.path.lexists(word)]:
+        raise InvalidInputError(f"There is no file or folder {loose[0]}. Put a query of several words in quotes.")
     engine = _engine(namespace)
     try:
         with progress_bar() as progress:

@@ -26,6 +26,8 @@ def parse_command_line(words: list[str]) -> argparse.Namespace:
         command, flags = commands[words[0]], words[1:]
         parse = command.parse_args if "--" in flags else command.parse_intermixed_args
         return parse(flags, argparse.Namespace(command=words[0]))
+    if commands.keys() & words and words[0] not in ("-h", "--help", "--version") and words[0].startswith("-"):
+        parser.error("flags come after the command's name")
     return parser.parse_args(words or ["--help"])
 
 

@@ -78,6 +78,7 @@ def job_lines(reply: JobReply) -> Iterator[str]:
 def fetch_lines(reply: FetchReply) -> Iterator[str]:
     yield f"{styled(reply['document'], PLACE)} {reply['location']}  {styled(reply['title'], BOLD)}"
     yield harmless(reply["text"].rstrip("\n"))
+    yield from _notes(reply.get("notes", []))
     if reply["next_offset"] is not None:
         yield styled(f"For more, add --offset {reply['next_offset']}", DIM)
 

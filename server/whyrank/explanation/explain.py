@@ -14,11 +14,10 @@ from whyrank.stores.catalog import Db
 MOST_TERMS_LISTED = 40
 MOST_TERMS_IN_A_SENTENCE = 6
 METHODS = {
-    "auto": "auto fusion adds two kinds of evidence: how much of the query a passage's words cover, "
-    f"where all of it is worth about {FULL_KEYWORD_MATCH:g}, and how many standard deviations its cosine lies above "
-    "the average passage's",
-    "rrf": "rrf adds weight / (k + rank) for each list",
-    "convex": "convex fusion scales each list's scores to between 0 and 1 and adds them by weight",
+    "auto": f"The score is {FULL_KEYWORD_MATCH:g} times the share of the query that the passage covers, plus the "
+    "standard deviations by which its cosine lies above the mean",
+    "rrf": "The score adds weight / (k + rank) for each list",
+    "convex": "The score adds each list's score, scaled from 0 to 1, by weight",
     "keyword": "The score is BM25",
     "vector": "The score is the cosine to the query",
 }
@@ -55,16 +54,16 @@ def explain_hits(db: Db, trace: Trace, hits: Sequence[Fused]) -> list[ExplainedH
 
 
 def standing(hit: ExplainedHit) -> str:
-    """Such as: keyword rank 3 adds 2.1; vector rank 1 adds 4."""
+    """Such as: its keyword rank 3 gives 2.1 and its vector rank 1 gives 4."""
     phrases = []
     for part in hit["parts"]:
         if part["name"].endswith("_pending"):
-            phrases.append(f"a stand-in for its pending vector adds {part['contribution']:.3g}")
+            phrases.append(f"a stand-in for its pending vector gives {part['contribution']:.3g}")
         elif part["raw"] is None:
             phrases.append(f"the {part['name']} list does not have it")
         else:
             place = f"rank {part['rank']}" if part["rank"] else "score, too low for that list's candidates,"
-            phrases.append(f"its {part['name']} {place} adds {part['contribution']:.3g}")
+            phrases.append(f"its {part['name']} {place} gives {part['contribution']:.3g}")
     return " and ".join(phrases)
 
 
@@ -107,7 +106,7 @@ def _fusion(trace: Trace) -> dict[str, str | float]:
 
 
 def _sentences(trace: Trace, method: str, results: list[ExplainedHit], terms: list[QueryTerm]) -> list[str]:
-    sentences = [f"Searched {counted(len(trace.allowed.rows), 'passage')}.", f"{METHODS[method]}."]
+    sentences = []
     if results:
         first = results[0]
         matched = ", ".join(list(first["terms"])[:MOST_TERMS_IN_A_SENTENCE]) or "none of the query's words"
@@ -118,5 +117,5 @@ def _sentences(trace: Trace, method: str, results: list[ExplainedHit], terms: li
     else:
         sentences.append("Nothing was returned.")
     if unknown := [term["term"] for term in terms if not term["passages"] and term["kind"] != "phrase"]:
-        sentences.append(f"No passage holds {', '.join(unknown[:MOST_TERMS_IN_A_SENTENCE])}.")
-    return sentences
+        sentences.append(f"No passage holds {' or '.join(f'“{term}”' for term in unknown[:MOST_TERMS_IN_A_SENTENCE])}.")
+    return [*sentences, f"Searched {counted(len(trace.allowed.rows), 'passage')}.", f"{METHODS[method]}."]

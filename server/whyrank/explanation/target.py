@@ -20,6 +20,7 @@ from whyrank.stores.catalog import Db, as_json
 
 GREATEST_LIMIT = 100
 MODEST_LIMIT = 20
+TOKENS_A_HIT = 200
 WORD = re.compile(r"[^\W\d_]{4,20}")
 STAGES: dict[LostAt, str] = {
     "candidates": "is among neither list's candidates",
@@ -114,19 +115,27 @@ def _ranking_changes(arguments: ExplainArguments, target: Target, trace: Trace, 
     def setting(**change: Any) -> Change:
         return " and ".join(f"{name}={value}" for name, value in change.items()), change
 
-    limit = min(max(target.get("rank", MODEST_LIMIT), arguments.limit), GREATEST_LIMIT)
+    def reaching(rank: int, **change: Any) -> Change:
+        tokens = min(TOKENS_A_HIT * rank, MOST_TOKENS)
+        return setting(**change, limit=rank, **({"max_tokens": tokens} if tokens > arguments.max_tokens else {}))
+
     if target["lost_at"] == "budget":
         yield setting(max_tokens=min(2 * arguments.max_tokens, MOST_TOKENS))
         yield setting(max_tokens=MOST_TOKENS)
     if target["lost_at"] == "per_document":
         yield setting(per_document=min(max(arguments.limit, arguments.per_document + 1), GREATEST_LIMIT))
-    yield from (setting(mode=mode) for mode in ("hybrid", "keyword", "vector") if mode != arguments.mode)
-    if limit <= MODEST_LIMIT:
-        yield setting(limit=limit)
+    # A vector search waits for the model, so it is tried only if the model has just answered.
+    modes = ["hybrid", "keyword", *(["vector"] if trace.ranking.vector else [])]
+    yield from (setting(mode=mode) for mode in modes if mode != arguments.mode)
+    ranks: list[tuple[int, dict[str, str]]] = [(target.get("rank", 0), {})]
+    ranks += [(part["rank"] or 0, {"mode": part["name"]}) for part in target["parts"] if part["name"] != arguments.mode]
+    ranks = sorted((way for way in ranks if arguments.limit < way[0] <= GREATEST_LIMIT), key=lambda way: way[0])
+    yield from (reaching(rank, **mode) for rank, mode in ranks if rank <= MODEST_LIMIT)
     words = _telling_words(trace, passage)
     for added in (" ".join(words[:count]) for count in (1, 2) if count <= len(words)):
         yield f"“{added}” added, which the document uses", {"query": f"{arguments.query} {added}"}
-    yield setting(limit=GREATEST_LIMIT, max_tokens=MOST_TOKENS)
+    yield from (reaching(rank, **mode) for rank, mode in ranks if rank > MODEST_LIMIT)
+    yield reaching(GREATEST_LIMIT)
 
 
 def _telling_words(trace: Trace, passage: Row) -> list[str]:
@@ -140,7 +149,7 @@ def _telling_words(trace: Trace, passage: Row) -> list[str]:
 def _absent(db: Db, view: View, name: str) -> tuple[Target, str]:
     path = resolve_path(url2pathname(urlsplit(name).path) if name.startswith("file:/") else name)
     for source in visible_sources(db, view) if view.caller.is_owner else []:
-        keys = [name]
+        keys = [prefix + name for prefix in ("", *view.prefixes)]
         if source.is_synced and path.is_relative_to(source.path):
             keys.append("/".join(path.relative_to(source.path).parts) or path.name)
         for key in keys:

@@ -31,15 +31,14 @@ def prepare(source: Source, document: Document, version: str, passage_tokens: in
         return Skipped(document.id, "no text")
     title, passages = split(document, passage_tokens)
     said = [document.text, document.title, document.url, document.metadata, document.readers, document.format]
-    identity = (
-        (source.name,) if source.origin == "config" else (source.location, "" if source.is_synced else source.name)
-    )
+    # A file goes by its own address, so that its ids hold when a folder around it becomes its source.
+    identity = (document.url,) if source.origin == "path" else (source.location, source.name, document.id)
     occurrences: Counter[str] = Counter()
     named = {}
     for passage in passages:
         text = passage.text.strip()
         occurrences[text] += 1
-        digest = _digest([*identity, document.id, text, occurrences[text]], 8)
+        digest = _digest([*identity, text, occurrences[text]], 8)
         named[base64.b32encode(digest).decode().rstrip("=").lower()] = passage
     language = ENGLISH if document.format == "code" else language_of(f"{document.title or ''}\n{document.text}")
     return Prepared(document, version, _digest(said, 16), title, language, named)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from sqlite3 import Row
+from unicodedata import normalize
 from urllib.parse import quote
 
 from whyrank.access import View
@@ -29,10 +30,24 @@ def only_sources(db: Db, view: View, names: Sequence[str]) -> View:
     if not names:
         return view
     sources = visible_sources(db, view)
-    if unknown := set(names) - {source.name for source in sources}:
-        raise NotFoundError(f"Unknown source {choices(unknown)}. Valid ones: {choices(s.name for s in sources)}.")
-    ids = {source.id for source in sources if source.name in names}
-    return View(view.caller, tuple(part for part in view.scope if part.source in ids))
+    valid = {source.id: source.name for source in sources}
+    # A folder that a larger one took over still answers to its own name.
+    known_as = {
+        part: {valid[part.source], part.prefix.rpartition("/")[2]} for part in view.scope if part.source in valid
+    }
+    if unknown := set(names).difference(*known_as.values()):
+        raise NotFoundError(f"Unknown source {choices(unknown)}. Valid ones: {choices(valid.values())}.")
+    return View(view.caller, tuple(part for part, known in known_as.items() if known & set(names)))
+
+
+def common_values(db: Db, view: View, field: str, count: int) -> list[str]:
+    visible = in_view(view)
+    rows = db.execute(
+        "SELECT f.text FROM fields AS f CROSS JOIN documents AS d ON d.id = f.document"
+        f" WHERE f.name = ? AND {visible.text} GROUP BY f.text ORDER BY count(*) DESC LIMIT ?",
+        (field, *visible.parameters, count),
+    )
+    return [text for (text,) in rows]
 
 
 def field_names(db: Db, view: View) -> list[str]:
@@ -52,9 +67,12 @@ def check_fields(db: Db, view: View, names: Sequence[str]) -> None:
 def find_document(db: Db, view: View, name: str, source: str | None) -> tuple[Row, Row | None] | None:
     """The document with this passage id, id, URL or path; and the passage, if it was one that was named."""
     visible = in_view(only_sources(db, view, [source] if source else []))
+    relative = name.removeprefix("./")
+    spellings = [normalize(form, prefix + relative) for form in ("NFC", "NFD") for prefix in ("", *view.prefixes)]
     for naming in (
         Sql("d.id IN (SELECT document FROM passages WHERE public_id = ?)", (name,)),
         Sql("d.key = ?", (name,)),
+        Sql("d.key IN (SELECT value FROM json_each(?))", (as_json(spellings),)),
         Sql("d.url IN (?, ?)", (name, resolve_path(name).as_uri())),
     ):
         wanted = all_of([visible, naming])
@@ -75,7 +93,9 @@ def find_document(db: Db, view: View, name: str, source: str | None) -> tuple[Ro
 def require_document(db: Db, view: View, name: str, source: str | None) -> tuple[Row, Row | None]:
     if found := find_document(db, view, name, source):
         return found
-    raise NotFoundError(f"No passage or document has the id {name!r}. It may have changed: search again for its id.")
+    raise NotFoundError(
+        f"No passage or document has the id {name!r}. Copy it from a hit; if the text changed, search again."
+    )
 
 
 def passage_rows(db: Db, passages: Sequence[int]) -> dict[int, Row]:

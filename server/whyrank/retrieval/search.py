@@ -17,6 +17,7 @@ from whyrank.indexing.vectors import restore_copy
 from whyrank.indexing.writer import catch_up_keywords
 from whyrank.models.embedder import Embedder
 from whyrank.replies import SearchReply, counted
+from whyrank.retrieval.hints import no_match_hint
 from whyrank.retrieval.hits import build_reply
 from whyrank.retrieval.keyword_list import KeywordList
 from whyrank.retrieval.lookup import check_fields, only_sources
@@ -97,7 +98,7 @@ class Searcher:
 
         match = judge_match(ranking, embedder.spec if embedder else None) if choice.hits else "none"
         if match == "none":
-            notes.append(_hint(arguments, allowed, choice))
+            notes.append(no_match_hint(db, view, arguments, len(background.rows), len(allowed.rows), choice))
         reply = build_reply(db, choice, keyword, arguments.max_tokens, match, notes)
         return Trace(keyword, allowed, depth, ranking, fused, choice, reply)
 
@@ -142,13 +143,3 @@ class Searcher:
 
 def _top(ranked: KeywordList | VectorList | None, depth: int) -> dict[int, float]:
     return ranked.top(depth) if ranked else {}
-
-
-def _hint(arguments: SearchArguments, allowed: Selection, choice: Choice) -> str:
-    if not len(allowed.rows):
-        if arguments.where or arguments.sources:
-            return "No document passes the filters. Loosen them; status lists each source's fields."
-        return "Nothing is indexed here yet. Ingest a folder or documents; status counts the files that were skipped."
-    if choice.hits:
-        return "Nothing fits the query well. These are only the nearest passages."
-    return "No passage holds these words. Try others" + (", or mode hybrid." if arguments.mode == "keyword" else ".")

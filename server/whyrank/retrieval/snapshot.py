@@ -68,7 +68,7 @@ class Passages:
         if view.is_whole_sources and not conditions:
             selection = Selection(np.isin(self.sources, view.sources), "source", view.sources)
         else:
-            wanted = all_of([in_view(view), meeting(conditions)])
+            wanted = all_of([in_view(view), meeting(conditions, view.prefixes)])
             (documents,) = _columns(db, ["id"], f"documents AS d WHERE {wanted.text}", wanted.parameters)
             selection = Selection(np.isin(self.documents, documents), "document", documents.tolist())
         if len(self._selections) >= SELECTIONS_KEPT:

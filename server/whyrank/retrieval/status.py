@@ -55,7 +55,7 @@ def source_notes(db: Db, view: View, *, with_errors: bool = True) -> list[str]:
         if source.id in withheld:
             notes.append(
                 f"{counted(withheld[source.id], 'document')} of {source.name} vanished at once, and their deletion is "
-                "withheld. If that was meant, run `whyrank ingest --confirm-deletions` on it."
+                "withheld. If that was meant, run `whyrank ingest --confirm-deletions`."
             )
     return notes
 

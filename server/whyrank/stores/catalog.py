@@ -40,6 +40,7 @@ class Catalog:
     def __init__(self, file: Path) -> None:
         self._file = file
         self._idle: list[Db] = []
+        self._inode: int | None = None
 
     def stored_format(self) -> int:
         """0 for a catalog that is yet to be created."""
@@ -89,6 +90,8 @@ class Catalog:
 
     @contextmanager
     def _connection(self) -> Iterator[Db]:
+        if self._inode is not None and self._inode != _inode_of(self._file):
+            raise StorageError(f"The index in {self._file.parent} was deleted or replaced. Restart whyrank.")
         db = None
         try:
             try:
@@ -117,7 +120,15 @@ class Catalog:
         db.create_function(
             "is_excluded", 2, lambda rules, key: Exclusion.from_json(rules).matches(key), deterministic=True
         )
+        self._inode = _inode_of(self._file)
         return db
+
+
+def _inode_of(file: Path) -> int | None:
+    try:
+        return file.stat().st_ino
+    except FileNotFoundError:
+        return None
 
 
 def read_state(db: Db) -> State:

@@ -30,14 +30,14 @@ def in_scope(scope: Scope) -> Sql:
     return _any_of([Sql(f"d.source IN ({whole})"), *(_in_part(part) for part in scope if not part.is_whole)])
 
 
-def meeting(conditions: Sequence[Condition]) -> Sql:
+def meeting(conditions: Sequence[Condition], prefixes: Sequence[str]) -> Sql:
     """All must hold, but several `=` on one field mean any of them."""
     groups: dict[object, list[Condition]] = {}
     for condition in conditions:
         groups.setdefault(condition.field if condition.operator == "=" else condition, []).append(condition)
     clauses = []
     for group in groups.values():
-        test = _any_of([_comparison(condition) for condition in group])
+        test = _any_of([_comparison(form) for condition in group for form in condition.with_prefixes(prefixes)])
         membership = "NOT IN" if group[0].operator == "!=" else "IN"
         text = f"d.id {membership} (SELECT document FROM fields WHERE name = ? AND {test.text})"
         clauses.append(Sql(text, (group[0].field, *test.parameters)))

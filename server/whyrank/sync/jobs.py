@@ -54,7 +54,9 @@ class Jobs:
         if only and not visible:
             raise NotFoundError(f"There is no job {only!r}. Ask status without a job for the recent ones.")
         replies: list[JobReply] = []
-        for job in visible:
+        for at, job in enumerate(visible):
+            if job.state != "done" and not self._is_running(job) and _was_redone(job, visible[:at]):
+                continue
             has_room = sum(reply["state"] != "running" for reply in replies) < FINISHED_JOBS_LISTED
             if has_room or self._is_running(job):
                 replies.append(self.reply(db, job))
@@ -121,6 +123,10 @@ class Jobs:
     def _save(self, job: Job) -> None:
         with self._index.catalog.write() as db:
             save_job(db, job)
+
+
+def _was_redone(job: Job, later: list[Job]) -> bool:
+    return any(other.state == "done" and _lies_within(job.scope, other.scope) for other in later)
 
 
 def _lies_within(inner: Scope, outer: Scope) -> bool:

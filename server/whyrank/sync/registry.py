@@ -1,13 +1,13 @@
 """Which sources exist, which one a path belongs to, and which of them an engine sees."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
 from whyrank.access import Exclusion, Part, Scope
-from whyrank.config import Config
+from whyrank.config import Config, resolve_path
 from whyrank.connectors.folder import FolderConnector
 from whyrank.durations import parse_duration
 from whyrank.errors import InvalidInputError
@@ -38,12 +38,17 @@ class Sources:
     def path_of(self, part: Part) -> Path:
         return self.by_id[part.source].path / part.prefix
 
-    def parts_at(self, path: Path, excludes: Mapping[Path, tuple[str, ...]]) -> list[Part]:
-        """The path's part of its source, and the configured sources within it, under the excludes given inside it."""
+    def parts_at(self, path: Path, excludes: Iterable[tuple[Path, tuple[str, ...]]]) -> list[Part]:
+        """The path's part of its source, and the configured sources within it, under the excludes that bear on it."""
         owner = self.owner_of(path)
         if owner is None:
             return []
-        rules = tuple((_folder(at), globs) for at, globs in excludes.items() if globs and at.is_relative_to(path))
+        related = [
+            (_folder(at), globs) for at, globs in excludes if globs and (at in path.parents or at.is_relative_to(path))
+        ]
+        # Naming a path overrules an exclude that covers all of it.
+        named = _folder(path) if path.is_dir() else path.as_posix()
+        rules = tuple(rule for rule in related if not Exclusion((rule,)).matches(named))
         prefixes = {inner: "" for inner in self.inside(path) if inner.origin == "config"}
         return [
             Part(source.id, prefix, Exclusion(rules, _folder(source.path)) if rules else Exclusion())
@@ -56,7 +61,8 @@ class Registry:
         self, index: Index, config: Config, paths: Sequence[Path], exclude: tuple[str, ...], *, whole_index: bool
     ) -> None:
         self._index, self._config = index, config
-        self.paths, self._exclude, self._whole_index = paths, exclude, whole_index
+        self.paths, self._whole_index = paths, whole_index
+        self._excludes = [(path, _globs_for(path, exclude)) for path in paths]
         self._cached: tuple[int, Sources, Scope] | None = None
         self._apply_config()
         if not whole_index:
@@ -76,9 +82,19 @@ class Registry:
     def scope(self) -> Scope:
         return self.current()[1]
 
-    def synced_parts(self) -> list[Part]:
+    def synced_parts(self, *, only_unread: bool = False) -> list[Part]:
         sources, scope = self.current()
-        return [part for part in scope if sources.by_id[part.source].is_synced]
+        synced = {s.id for s in sources.by_id.values() if s.is_synced and not (only_unread and s.last_sync)}
+        return [part for part in scope if part.source in synced]
+
+    def withholding(self) -> list[Part]:
+        """The sources out of view that have withheld deletions."""
+        with self._index.catalog.read() as db:
+            ids = {source for (source,) in db.execute("SELECT source FROM documents WHERE withheld")}
+            sources, scope = self.current(db)
+            added = stored.added_paths(db).items()
+        unseen = (ids & sources.by_id.keys()) - {part.source for part in scope}
+        return [part for id_ in sorted(unseen) for part in sources.parts_at(sources.by_id[id_].path, added)]
 
     def register(self, paths: Iterable[Path]) -> None:
         """Make a source of each path that none covers."""
@@ -101,7 +117,7 @@ class Registry:
                     part.holds(owner.id, id_within(owner, path)) for part in self._default_scope(sources, added)
                 )
                 if exclude or not is_in_view:
-                    stored.add_path(db, path, exclude)
+                    stored.add_path(db, path, _globs_for(path, exclude))
 
     def inline_source(self, db: Db, name: str) -> Source:
         """Made if it is new. It is tied to the first path, so that other projects do not see it."""
@@ -124,8 +140,6 @@ class Registry:
             for inner in sources.inside(source.path)
             if inner.origin == "config" and inner.path != source.path
         }
-        if self._index.folder.is_relative_to(source.path):
-            reserved[id_within(source, self._index.folder)] = "the index itself"
         globs = self._config.sources[source.name].exclude if source.origin == "config" else ()
         return FolderConnector(source.path, Exclusion((("", tuple(globs)),)), reserved, source.type == "file")
 
@@ -147,7 +161,8 @@ class Registry:
 
     def _scope(self, db: Db, sources: Sources) -> Scope:
         if self.paths:
-            parts = [part for path in self.paths for part in sources.parts_at(path, {path: self._exclude})]
+            excludes = [*stored.added_paths(db).items(), *self._excludes]
+            parts = [part for path in self.paths for part in sources.parts_at(path, excludes)]
             ties = {str(path) for path in self.paths}
             parts += [Part(s.id) for s in sources.by_id.values() if not s.is_synced and s.location in ties]
             return _without_overlaps(parts)
@@ -157,7 +172,7 @@ class Registry:
 
     def _default_scope(self, sources: Sources, added: dict[Path, tuple[str, ...]]) -> Scope:
         parts = [Part(s.id) for s in sources.by_id.values() if s.origin == "config" or not s.location]
-        return _without_overlaps(parts + [part for path in added for part in sources.parts_at(path, added)])
+        return _without_overlaps(parts + [part for path in added for part in sources.parts_at(path, added.items())])
 
     def _apply_config(self) -> None:
         """A configured source is its name and its path, so another config's namesake is another source."""
@@ -202,6 +217,16 @@ def _without_overlaps(parts: list[Part]) -> Scope:
         if not any(o.exclusion in (part.exclusion, Exclusion()) and o.holds(o.source, part.prefix) for o in others):
             others.append(part)
     return tuple(part for source in sorted(kept) for part in kept[source])
+
+
+def _globs_for(path: Path, globs: tuple[str, ...]) -> tuple[str, ...]:
+    """Globs count from the path. One that leads into it from the current folder, as a shell completes it, holds too."""
+    found = []
+    for glob in globs:
+        found.append(glob)
+        if "/" in glob.rstrip("/") and path in (typed := resolve_path(glob)).parents:
+            found.append("/" + typed.relative_to(path).as_posix())
+    return tuple(found)
 
 
 def _folder(path: Path) -> str:

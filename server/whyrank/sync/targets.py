@@ -39,7 +39,7 @@ def parts_for_paths(
                 )
         usable = (p for p in options if os.path.exists(p) or _has_documents(index, parts_holding(sources, scope, p)))
         if (path := next(usable, None)) is None:
-            raise _missing(name)
+            raise _missing(name if not confined or os.path.isabs(name) else f"{name} in {choices(map(str, roots))}")
         paths.append(path)
     if not confined and not registry.paths:
         registry.add(paths, exclude)

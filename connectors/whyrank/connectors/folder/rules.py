@@ -51,6 +51,8 @@ def reason_by_folder(path: str) -> str | None:
         return "hidden folder"
     if name in DEPENDENCY_FOLDERS or os.path.exists(os.path.join(path, "pyvenv.cfg")):
         return "dependency folder"
+    if os.path.exists(os.path.join(path, "catalog.sqlite")) and os.path.isdir(os.path.join(path, "locks")):
+        return "a whyrank index"
     return None
 
 

@@ -1,0 +1,36 @@
+"""The next step after a search that found nothing."""
+
+from whyrank.access import View
+from whyrank.arguments import SearchArguments
+from whyrank.filters import parse_condition
+from whyrank.retrieval.lookup import common_values
+from whyrank.retrieval.ranking import Choice
+from whyrank.stores.catalog import Db
+from whyrank.stores.selection import in_scope
+
+VALUES_SHOWN = 5
+LONGEST_VALUE = 40
+
+
+def no_match_hint(db: Db, view: View, arguments: SearchArguments, in_view: int, allowed: int, choice: Choice) -> str:
+    """`in_view` and `allowed` count the passages before and after the filters."""
+    if not in_view:
+        return _empty_view(db, view)
+    if not allowed:
+        hint = "No document passes the filters."
+        for field in list(dict.fromkeys(parse_condition(text).field for text in arguments.where))[:3]:
+            values = [value[:LONGEST_VALUE] for value in common_values(db, view, field, VALUES_SHOWN)]
+            hint += f" Values of {field} include: {'; '.join(values) or 'none'}."
+        return hint
+    if choice.hits:
+        return "Nothing fits the query well. These are only the nearest passages."
+    return "No passage holds these words. Try others" + (", or mode hybrid." if arguments.mode == "keyword" else ".")
+
+
+def _empty_view(db: Db, view: View) -> str:
+    if not view.scope:
+        return "Nothing is in view. Name a folder to search, or ingest one to have it searched without naming it."
+    scope = in_scope(view.scope)
+    skipped = db.execute(f"SELECT key, reason FROM skipped AS d WHERE {scope.text}", scope.parameters).fetchone()
+    example = f" {skipped['key']} was skipped: {skipped['reason']}." if skipped and view.caller.is_owner else ""
+    return f"Nothing is indexed here yet.{example}"

@@ -104,6 +104,14 @@ def test_a_prepared_model_needs_no_torch_and_makes_no_connection(tmp_path):
     assert json.loads(done.stdout) == [{"keyword": 1, "vector": 1}, [], []]
 
 
+def test_a_cpu_without_half_precision_gives_the_same_vectors():
+    code = "import sys; from whyrank.models.loading import LoadingModel as M\n"
+    code += "print(M(sys.argv[1]).get(None).embed(['walnut'], 'query')[0].tolist())"
+    plain_cpu = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2", "WHYRANK_DEVICE": "cpu"}
+    vector = json.loads(subprocess.check_output([sys.executable, "-c", code, MODEL], env=plain_cpu))
+    assert load_reference(MODEL, "cpu", may_download=True).encode("walnut") @ vector > 0.9999
+
+
 def test_a_downloaded_model_is_prepared_without_asking_the_hub(hub, own_cache, monkeypatch):
     load_reference(MODEL, "cpu", may_download=True)
     monkeypatch.setenv("HF_ENDPOINT", hub.url)

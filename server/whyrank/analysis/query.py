@@ -12,7 +12,7 @@ HYPHENATED_WORD = re.compile(r"[^\W\d_]+(?:-[^\W\d_]+)+")
 MOST_PHRASES = 16
 """Phrases are the costly clauses, and a pasted log holds hundreds."""
 HYPHENATED_WEIGHT = 0.25
-PARTS_WEIGHT, IN_A_ROW_WEIGHT, EXACT_WEIGHT = 0.5, 0.5, 1.5
+PARTS_WEIGHT, IN_A_ROW_WEIGHT, EXACT_WEIGHT = 1.0, 0.5, 1.5
 SINGLE_CHARACTER_WEIGHT = 0.25
 
 FILLER = frozenset(

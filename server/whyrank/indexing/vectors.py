@@ -16,7 +16,6 @@ EXACT_SCAN_LIMIT = 200_000
 WRITES_BEFORE_COMPACTION = 16
 ROWS_PER_DEFERRED_WRITE = 2000
 """Compaction rewrites the table, so a larger one is compacted more rarely."""
-READER_GRACE_SECONDS = 60
 ROWS_A_REFILL = 50_000
 
 
@@ -96,8 +95,7 @@ def _compact(index: Index, space: Space, embedded: list[int], *, may_train: bool
     if may_train and len(embedded) > max(EXACT_SCAN_LIMIT, 2 * indexed_rows):
         table.build_index()
         indexed_rows = len(embedded)
-    # Without an approximate index, nobody reads the table outside the lock.
-    table.compact(READER_GRACE_SECONDS if indexed_rows else 0.001)
+    table.compact()
     if len(copy.matrix()) > 2 * max(embedded, default=0) + 2:
         with suppress(PermissionError):  # Windows does not replace a mapped file.
             copy.replace(table.scan())

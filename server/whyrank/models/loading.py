@@ -1,6 +1,7 @@
 """Getting a model ready in the background, so that nothing has to wait for it."""
 
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -91,6 +92,8 @@ class LoadingModel:
             cause = output.read().decode(errors="replace").strip().rpartition("\n")[2][:300]
         if spec := ModelSpec.load(self._folder):
             return spec
+        if child.returncode == EXIT_UNKNOWN_MODEL:
+            shutil.rmtree(self._folder, ignore_errors=True)
         raise _failure(self.name, child.returncode, cause)
 
 

@@ -4,6 +4,7 @@ import math
 import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -39,14 +40,20 @@ class OpenVinoRuntime:
     def __init__(self, folder: Path, spec: ModelSpec) -> None:
         self._folder, self._spec = folder, spec
         self._tokenizer = Tokenizer.from_file(str(folder / TOKENIZER_FILE))
+        self._single: _Graph
         self._bulk: _Graph | None = None
         probe = Piece(PROBE, self.tokenize([spec.prompts["document"] + PROBE])[0][: spec.window])
-        # The CPU's own half precision is fastest, but some models overflow in it.
-        for is_precise in (False, True):
+
+        def gives_the_probe(*, is_precise: bool) -> bool:
             self._single = _Graph(folder, streams=1, is_precise=is_precise)
-            if unit(self.run([[probe]], "document"))[0] @ np.asarray(spec.probe) >= SAME_VECTOR:
+            return bool(unit(self.run([[probe]], "document"))[0] @ np.asarray(spec.probe) >= SAME_VECTOR)
+
+        # The CPU's own half precision is fastest, but some models overflow in it, and some CPUs lack a kernel for it.
+        with suppress(RuntimeError):
+            if gives_the_probe(is_precise=False):
                 return
-        raise ModelError(f"The export of {spec.name} gives wrong vectors. Delete {folder} to have it made again.")
+        if not gives_the_probe(is_precise=True):
+            raise ModelError(f"The export of {spec.name} gives wrong vectors. Delete {folder} to have it made again.")
 
     def tokenize(self, texts: list[str]) -> list[list[int]]:
         if len(texts) == 1:  # Spares a query the hand-over to the tokenizer's threads.

@@ -70,7 +70,7 @@ def find_document(db: Db, view: View, name: str, source: str | None) -> tuple[Ro
     relative = name.removeprefix("./")
     spellings = [normalize(form, prefix + relative) for form in ("NFC", "NFD") for prefix in ("", *view.prefixes)]
     for naming in (
-        Sql("d.id IN (SELECT document FROM passages WHERE public_id = ?)", (name,)),
+        Sql("d.id = (SELECT document FROM passages WHERE public_id = ?)", (name,)),
         Sql("d.key = ?", (name,)),
         Sql("d.key IN (SELECT value FROM json_each(?))", (as_json(spellings),)),
         Sql("d.url IN (?, ?)", (name, resolve_path(name).as_uri())),

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from whyrank.errors import StorageError
 from whyrank.indexing import vectors as upkeep
 from whyrank.models.embedder import Vectors
 from whyrank.retrieval.snapshot import Integers, Selection, Snapshot
@@ -51,7 +52,10 @@ class VectorList:
         if len(self._rows) <= upkeep.EXACT_SCAN_LIMIT or not space.indexed_rows:
             return self._rows
         wanted = depth * OVERSAMPLING * len(self._is_ready) // len(self._rows)
-        near = self._index.vector_table(space).nearest(self._query, wanted, space.indexed_rows)
+        try:
+            near = self._index.vector_table(space).nearest(self._query, wanted, space.indexed_rows)
+        except StorageError:  # A compaction took the files away. The full scan is slower, and right.
+            return self._rows
         rows = self._rows[np.isin(self._snapshot.passages.slots[self._rows], near)]
         return rows if len(rows) >= depth else self._rows  # The filter shuts out this query's neighbourhood.
 

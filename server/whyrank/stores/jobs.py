@@ -12,6 +12,8 @@ from whyrank.stores.catalog import Db
 JOBS_KEPT = 100
 UNFINISHED_KEPT_SECONDS = 86400
 SKIPPED_LISTED = 20
+FOLDERS_LISTED = 3
+"""For one reason, since a tree may hold a __pycache__ in every folder."""
 
 
 @dataclass
@@ -33,6 +35,8 @@ class Report:
         """All are counted. In the short list, failures and the first of each reason go ahead."""
         is_news = skipped.failed or skipped.reason not in self.skipped_counts
         self.skipped_counts[skipped.reason] = self.skipped_counts.get(skipped.reason, 0) + 1
+        if skipped.id.endswith("/") and not is_news and self.skipped_counts[skipped.reason] > FOLDERS_LISTED:
+            return
         self.skipped.insert(0 if is_news else SKIPPED_LISTED, {"document": skipped.id, "reason": skipped.reason})
         del self.skipped[SKIPPED_LISTED:]
 

@@ -36,7 +36,7 @@ class VectorTable:
 
     @_with_clear_errors()
     def __init__(self, folder: Path, dimensions: int) -> None:
-        os.environ.setdefault("LANCE_LOG", "error")
+        os.environ.setdefault("LANCEDB_LOG", "error")
         import lancedb  # Takes most of a second, which a search over the mapped copy never spends.
         import pyarrow
 
@@ -71,16 +71,17 @@ class VectorTable:
     def nearest(self, query: NDArray[np.float32], limit: int, indexed_rows: int) -> NDArray[np.int64]:
         """Slots only: the index's distances are too rough to show or to fuse."""
         probes = max(20, math.ceil(PROBED_SHARE * indexed_rows / ROWS_A_PARTITION))
-        search = self._table.search(query).distance_type("dot").nprobes(probes).select(["slot", "_distance"])
+        search = self._table.search(query).nprobes(probes).select(["slot", "_distance"])
         return np.asarray(search.limit(limit).to_arrow()["slot"], np.int64)
 
     @_with_clear_errors()
     def build_index(self) -> None:
+        """On unit vectors distance orders as the cosine does, and it fills the partitions more evenly."""
         from lancedb.index import IvfRq
 
-        self._table.create_index("vector", config=IvfRq("dot", target_partition_size=ROWS_A_PARTITION), replace=True)
+        self._table.create_index("vector", config=IvfRq("l2", target_partition_size=ROWS_A_PARTITION), replace=True)
 
     @_with_clear_errors()
-    def compact(self, keep_versions_for: float) -> None:
-        """Also brings new rows into the index."""
-        self._table.optimize(cleanup_older_than=timedelta(seconds=keep_versions_for))
+    def compact(self) -> None:
+        """Also brings new rows into the index. Old versions go at once, which may fail a search under way."""
+        self._table.optimize(cleanup_older_than=timedelta(milliseconds=1))

@@ -98,6 +98,7 @@ class Engine:
         self._syncer = Syncer(self._index, self._registry, self._backlog.wake)
         self._jobs = Jobs(self._index, self._syncer, self._backlog)
         self._searcher = Searcher(self._index, self._models)
+        self._starting = threading.Lock()
         self._watcher: Watcher | None = None
         self._first_sync: threading.Event | None = None
         self._first_sync_awaited_until = 0.0
@@ -239,14 +240,17 @@ class Engine:
 
     def start_serving(self) -> None:
         """Returns at once. From now on the folders are indexed and watched, and hybrid search never waits long."""
-        self._model_wait = SERVER_MODEL_WAIT
-        if parts := self._registry.synced_parts():
-            self._first_sync = self._jobs.start(parts, (), SyncOptions()).has_read
-            self._first_sync_awaited_until = time.monotonic() + self._config.deadline
-        self._watcher = Watcher(self._index, self._registry, self._syncer, self._first_sync)
-        self._backlog.wake()
-        with self._index.catalog.read() as db:
-            self._models.start(self._models.name_for(active_space(db)))
+        with self._starting:
+            if self._watcher:
+                return
+            self._model_wait = SERVER_MODEL_WAIT
+            with self._reading(OWNER) as (db, _):
+                self._models.start(self._models.name_for(active_space(db)))
+            if parts := self._registry.synced_parts():
+                self._first_sync = self._jobs.start(parts, (), SyncOptions()).has_read
+                self._first_sync_awaited_until = time.monotonic() + self._config.deadline
+            self._watcher = Watcher(self._index, self._registry, self._syncer, self._first_sync)
+            self._backlog.wake()
 
     def reindex(
         self, model: str | None = None, *, passage_tokens: int | None = None, progress: Progress = no_progress
@@ -266,7 +270,8 @@ class Engine:
 
     def close(self) -> None:
         """Ends the work under way at its next safe point. The next engine on this index takes it up."""
-        self._index.closing.set()
+        with self._starting:
+            self._index.closing.set()
         for worker in (self._models, self._watcher, self._jobs, self._syncer, self._backlog, self._searcher):
             if worker:
                 worker.close()

@@ -3,6 +3,7 @@
 import logging
 import os
 import sys
+from collections.abc import Callable
 from functools import partial
 from importlib.metadata import version
 from typing import Any
@@ -18,10 +19,13 @@ from whyrank.errors import InvalidInputError, WhyrankError, choices
 from whyrank.replies import to_json
 from whyrank.tools.definitions import DEFINITIONS, instructions
 
+START_UNASKED_SECONDS = 1.0
+REPLY_SECONDS = 0.02
+
 log = logging.getLogger(__name__)
 
 
-def build_server(engine: Engine, *, read_only: bool = False) -> Server[Any]:
+def build_server(engine: Engine, *, read_only: bool, on_listed: Callable[[], None]) -> Server[Any]:
     offered = {tool.name: tool for tool in DEFINITIONS if not (read_only and tool.writes)}
     listing = ListToolsResult(tools=[tool.as_tool() for tool in offered.values()])
 
@@ -34,6 +38,7 @@ def build_server(engine: Engine, *, read_only: bool = False) -> Server[Any]:
             options = {field: getattr(arguments, field) for field in arguments.model_fields_set}
             if isinstance(arguments, IngestArguments):
                 options |= {"wait": arguments.wait, "confined": True}
+            engine.start_serving()
             reply = getattr(engine, name)(**options)
         except WhyrankError as error:
             return _failure(str(error))
@@ -43,6 +48,7 @@ def build_server(engine: Engine, *, read_only: bool = False) -> Server[Any]:
         return CallToolResult(content=[TextContent(type="text", text=to_json(reply))], structured_content=reply)
 
     async def list_tools(context: ServerRequestContext[Any], params: PaginatedRequestParams | None) -> ListToolsResult:
+        on_listed()
         return listing
 
     async def call_tool(context: ServerRequestContext[Any], params: CallToolRequestParams) -> CallToolResult:
@@ -65,12 +71,24 @@ def serve_stdio(engine: Engine, *, read_only: bool = False) -> None:
     # The SDK hands descriptor 1 back when it stops, and buffered prints would then reach the client. We never do.
     wire = os.fdopen(os.dup(sys.stdout.fileno()), "w", encoding="utf-8", newline="\n")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
-    server = build_server(engine, read_only=read_only)
+
+    async def start_after(listed: anyio.Event) -> None:
+        """Loading a large tokenizer holds Python's lock for half a second, so the tools are listed first."""
+        with anyio.move_on_after(START_UNASKED_SECONDS):
+            await listed.wait()
+        await anyio.sleep(REPLY_SECONDS)
+        await anyio.to_thread.run_sync(engine.start_serving)
 
     async def serve() -> None:
-        async with stdio_server(stdout=anyio.wrap_file(wire)) as (incoming, outgoing):
-            engine.start_serving()
+        listed = anyio.Event()
+        server = build_server(engine, read_only=read_only, on_listed=listed.set)
+        async with (
+            stdio_server(stdout=anyio.wrap_file(wire)) as (incoming, outgoing),
+            anyio.create_task_group() as tasks,
+        ):
+            tasks.start_soon(start_after, listed)
             await server.run(incoming, outgoing, server.create_initialization_options())
+            tasks.cancel_scope.cancel()
 
     anyio.run(serve)
 

@@ -168,25 +168,19 @@ class Engine:
             raise InvalidInputError("Exclude patterns apply to paths that ingest adds. Name the folder with them.")
         if "source" in arguments.model_fields_set and not arguments.documents and arguments.paths:
             raise InvalidInputError("`source` says where `documents` go. A folder's source is named after the folder.")
+        registry = self._registry
         is_everything = not (arguments.paths or arguments.sync or "documents" in arguments.model_fields_set)
-        if is_everything or arguments.paths:
-            self._registry.register(self._registry.paths)  # In case they were forgotten.
+        registry.register(registry.paths if is_everything or arguments.paths else ())  # In case they were forgotten.
         with self._reading(OWNER) as (db, view):
-            named = only_sources(db, view, arguments.sync).scope
-        parts = (
-            [part for part in self._registry.synced_parts() if part in named] if arguments.sync or is_everything else []
-        )
-        if is_everything and confirm_deletions and not self._registry.paths:
-            parts += self._registry.withholding()
+            parts = list(only_sources(db, view, arguments.sync).scope) if is_everything or arguments.sync else []
+        if is_everything and confirm_deletions and not registry.paths:
+            parts += registry.withholding()
         if arguments.paths:
-            parts += parts_for_paths(self._index, self._registry, arguments.paths, globs, confined=confined)
+            parts += parts_for_paths(self._index, registry, arguments.paths, globs, confined=confined)
         sync = SyncOptions(progress=progress, confirm_deletions=confirm_deletions, drop_excluded=bool(globs))
-        written = [part for part in named if part not in parts] if is_everything or arguments.sync else []
         if arguments.documents:
-            written.append(
-                put_documents(self._index, self._registry, arguments.source, arguments.documents, sync.report)
-            )
-        running = self._jobs.start(parts, tuple(written), sync)
+            parts.append(put_documents(self._index, registry, arguments.source, arguments.documents, sync.report))
+        running = self._jobs.start(tuple(parts), sync)
         running.has_ended.wait(None if wait is None else arguments.wait)
         with self._reading(OWNER) as (db, _):
             reply = self._jobs.reply(db, running.job)
@@ -201,14 +195,13 @@ class Engine:
             raise InvalidInputError("Name what to forget: a document's id, or a source.")
         with self._reading(OWNER) as (db, view):
             sources, stored = self._registry.current(db)[0], all_sources(db)
-            if arguments.id:
-                document, _ = require_document(db, view, arguments.id, arguments.source)
-            else:
-                hidden = [] if self._registry.paths else [Part(id_) for id_ in stored if id_ not in sources.by_id]
-                parts = only_sources(db, View(OWNER, (*view.scope, *hidden)), [arguments.source or ""]).scope
-        if arguments.id:
+            document = require_document(db, view, arguments.id, arguments.source)[0] if arguments.id else None
+            unconfigured = [] if self._registry.paths else [Part(id_) for id_ in stored if id_ not in sources.by_id]
+            names = [arguments.source] if arguments.source else []
+            named = only_sources(db, View(OWNER, (*view.scope, *unconfigured)), names)
+        if document:
             return forget_document(self._index, stored[document["source"]], document["key"])
-        return forget_source(self._index, sources, [stored[id_] for id_ in View(OWNER, parts).sources], parts)
+        return forget_source(self._index, sources, [stored[id_] for id_ in named.sources], named.scope)
 
     def refresh(self, wait: float | None = None, progress: Progress = no_progress) -> None:
         """Sync the engine's paths, or else the sources never yet read, and make vectors for up to `wait` seconds.
@@ -247,7 +240,7 @@ class Engine:
             with self._reading(OWNER) as (db, _):
                 self._models.start(self._models.name_for(active_space(db)))
             if parts := self._registry.synced_parts():
-                self._first_sync = self._jobs.start(parts, (), SyncOptions()).has_read
+                self._first_sync = self._jobs.start(tuple(parts), SyncOptions()).has_read
                 self._first_sync_awaited_until = time.monotonic() + self._config.deadline
             self._watcher = Watcher(self._index, self._registry, self._syncer, self._first_sync)
             self._backlog.wake()

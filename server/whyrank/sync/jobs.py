@@ -4,9 +4,8 @@ import logging
 import secrets
 import threading
 import time
-from collections.abc import Sequence
 
-from whyrank.access import Part, Scope, View, is_under
+from whyrank.access import Scope, View, is_under
 from whyrank.errors import ClosedError, NotFoundError, WhyrankError
 from whyrank.indexing.backlog import Backlog
 from whyrank.replies import JobReply, JobState
@@ -36,14 +35,13 @@ class Jobs:
         self._index, self._syncer, self._backlog = index, syncer, backlog
         self._running: dict[threading.Thread, RunningJob] = {}
 
-    def start(self, to_sync: Sequence[Part], written: Scope, options: SyncOptions) -> RunningJob:
-        """`written` is in the catalog already, and only its vectors are awaited."""
+    def start(self, scope: Scope, options: SyncOptions) -> RunningJob:
+        """Sync the scope, and await its vectors."""
         self._index.announce_process()
-        scope = (*to_sync, *written)
         running = RunningJob(Job(secrets.token_hex(6), self._index.process, time.time(), scope, report=options.report))
         self._save(running.job)
         options.after_batch = lambda: self._save(running.job)
-        thread = threading.Thread(target=self._run, args=(running, to_sync, options), name="whyrank-job", daemon=True)
+        thread = threading.Thread(target=self._run, args=(running, options), name="whyrank-job", daemon=True)
         self._running[thread] = running
         thread.start()
         return running
@@ -98,11 +96,11 @@ class Jobs:
     def _is_running(self, job: Job) -> bool:
         return job.state in ("reading", "embedding") and self._index.is_running(job.process)
 
-    def _run(self, running: RunningJob, to_sync: Sequence[Part], options: SyncOptions) -> None:
+    def _run(self, running: RunningJob, options: SyncOptions) -> None:
         job = running.job
         try:
             try:
-                self._syncer.sync(to_sync, options)
+                self._syncer.sync(job.scope, options)
                 job.state = "embedding"
                 self._save(job)
                 running.has_read.set()

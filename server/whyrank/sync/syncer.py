@@ -31,7 +31,8 @@ class Syncer:
                 self._wake_backlog()
             options.after_batch()
 
-        for source_id in dict.fromkeys(part.source for part in parts):
+        synced = {source.id for source in self._registry.current()[0].folders}
+        for source_id in dict.fromkeys(part.source for part in parts if part.source in synced):
             with self._index.lock(f"source-{source_id}"):
                 own = [part for part in parts if part.source == source_id]
                 self._sync_source(own, replace(options, after_batch=after_batch))

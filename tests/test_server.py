@@ -155,6 +155,15 @@ async def test_the_server_follows_its_folder(handbook, flags):
         await until_found(client, "griffin", ["reborn.md"])
 
 
+async def test_the_server_follows_a_single_file(handbook, flags):
+    async with served(handbook / "kitchen.txt", *flags) as client:
+        for word in ("zeppelin", "kayak"):
+            (write_files(handbook, {"draft": word}) / "draft").replace(handbook / "kitchen.txt")
+            await until_found(client, word, ["kitchen.txt"])
+        (handbook / "kitchen.txt").unlink()
+        await until_found(client, "kayak", [])
+
+
 async def test_two_idle_servers_block_no_ingest_and_both_see_it(handbook, flags):
     async with served(*flags) as first, served(*flags) as second:
         assert whyrank_json("ingest", handbook, *flags)["added"] == 5

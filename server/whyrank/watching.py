@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from whyrank.access import Part, is_under
@@ -45,29 +45,30 @@ class Watcher:
                 log.warning("Cannot watch for changes (%s). Trying again in %d s.", error, POLL_SECONDS)
                 self._index.closing.wait(POLL_SECONDS)
 
-    def _roots(self) -> dict[Part, tuple[Path, int | None]]:
-        """With its inode, since a watch dies with a folder that is replaced."""
+    def _roots(self) -> dict[Part, Path]:
         sources, scope = self._registry.current()
-        paths = {part: sources.path_of(part) for part in scope if sources.by_id[part.source].is_synced}
-        return {part: (path, _identity(path)) for part, path in paths.items()}
+        return {part: sources.path_of(part) for part in scope if sources.by_id[part.source].is_synced}
 
-    def _watch(self, roots: dict[Part, tuple[Path, int | None]]) -> None:
+    def _watch(self, roots: dict[Part, Path]) -> None:
         """Returns when the roots have changed. The first turn syncs in full, for what happened before the watch."""
+        folders = _folders(roots.values())
+        # Single files are looked at on every tick. Watching one would mean watching all of the folder around it.
+        stamps = {path: _stamp(path) for path in roots.values() if path not in folders}
         last_full_sync = None
-        for changed in self._events([path for path, inode in roots.values() if inode is not None]):
-            if self._roots() != roots:
+        for events in self._events(set(folders)):
+            if self._roots() != roots or _folders(roots.values()) != folders:
                 return
-            if changed is None or last_full_sync is None or time.monotonic() - last_full_sync > FULL_SYNC_SECONDS:
+            before, stamps = stamps, {path: _stamp(path) for path in stamps}
+            if events is None or last_full_sync is None or time.monotonic() - last_full_sync > FULL_SYNC_SECONDS:
                 self._syncer.sync(list(roots), SyncOptions())
                 last_full_sync = time.monotonic()
-            elif changed:
+            elif changed := events | {path for path in stamps if stamps[path] != before[path]}:
                 self._syncer.sync([part for root in roots for part in self._affected(root, changed)], SyncOptions())
 
-    def _events(self, paths: list[Path]) -> Iterator[set[Path] | None]:
+    def _events(self, folders: set[Path]) -> Iterator[set[Path] | None]:
         """The changed paths, at least once a tick. None when anything may have changed."""
         import watchfiles
 
-        folders = {path if path.is_dir() else path.parent for path in paths}  # Editors save a file by replacing it.
         try:
             for changes in watchfiles.watch(
                 *folders,
@@ -76,7 +77,6 @@ class Watcher:
                 stop_event=self._index.closing,
                 rust_timeout=int(TICK_SECONDS * 1000),
                 yield_on_timeout=True,
-                recursive=any(path.is_dir() for path in paths),
                 ignore_permission_denied=True,
             ):
                 if any(change == watchfiles.Change.deleted and Path(path) in folders for change, path in changes):
@@ -104,6 +104,14 @@ class Watcher:
         return [root.narrowed(prefix) for prefix in sorted(prefixes)]
 
 
-def _identity(path: Path) -> int | None:
-    """None if it is missing. A file is watched through its folder, so which file it is does not matter."""
-    return path.stat().st_ino if path.is_dir() else 0 if path.exists() else None
+def _folders(paths: Iterable[Path]) -> dict[Path, int]:
+    """With their inodes, since a watch stays with a folder that is moved away or mounted over."""
+    return {path: path.stat().st_ino for path in paths if path.is_dir()}
+
+
+def _stamp(path: Path) -> tuple[int, ...] | None:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_ino, status.st_mtime_ns, status.st_size

@@ -12,7 +12,6 @@ FLOAT_BYTES = 4
 @dataclass(frozen=True, slots=True)
 class Space:
     id: int
-    is_active: bool
     model: str | None
     probe: bytes | None
     writes: int
@@ -25,7 +24,7 @@ class Space:
 
 def all_spaces(db: Db) -> list[Space]:
     """The active one first."""
-    rows = db.execute("SELECT id, is_active, model, probe, writes, indexed_rows FROM spaces ORDER BY is_active DESC")
+    rows = db.execute("SELECT id, model, probe, writes, indexed_rows FROM spaces ORDER BY is_active DESC")
     return [Space(*row) for row in rows]
 
 

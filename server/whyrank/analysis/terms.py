@@ -62,9 +62,9 @@ def index_terms(text: str, language: str) -> list[str]:
     ordered: list[str] = []
     extra: list[str] = []
     for token in text.split():
-        terms = (_cached_token if len(token) <= LONGEST_CACHED else _token_terms)(token, language)
-        ordered += terms[0]
-        extra += terms[1]
+        in_order, others = (_cached_token if len(token) <= LONGEST_CACHED else _token_terms)(token, language)
+        ordered += in_order
+        extra += others
     return ordered + extra
 
 
@@ -138,9 +138,9 @@ def _token_terms(token: str, language: str) -> Terms:
             extra += WORD_BY_ITSELF.findall(run) if len(run) > 1 else []
         else:
             text = unit[0]
-            terms = (_cached_compound if len(text) <= LONGEST_CACHED else _compound_terms)(text, language)
-            ordered += terms[0]
-            extra += terms[1]
+            in_order, others = (_cached_compound if len(text) <= LONGEST_CACHED else _compound_terms)(text, language)
+            ordered += in_order
+            extra += others
     return tuple(ordered), tuple(extra)
 
 

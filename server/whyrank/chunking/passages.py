@@ -34,12 +34,10 @@ def split(document: Document, passage_tokens: int) -> Split:
     headings = find_headings(text, document.format)
     body_start, declared_title = (0, "") if document.format == "code" else front_matter(text)
     given_title = " ".join((document.title or declared_title).split())[:LONGEST_HEADING]
-    own_title = _own_title(headings)
-    # Labels or badges above the title, or front matter alone, make no passage by themselves.
     preamble = text[body_start : headings[0].start].strip() if headings else ""
-    joins_preamble = not preamble or (bool(own_title) and headings[0].level == 1 and len(preamble) <= LONGEST_PREAMBLE)
-    if preamble and headings[0].level > 1:
-        own_title = ""
+    own_title = _own_title(headings, preamble)
+    # Labels or badges above the title, or front matter alone, make no passage by themselves.
+    joins_preamble = not preamble or (bool(own_title) and len(preamble) <= LONGEST_PREAMBLE)
     title = given_title or own_title or PurePosixPath(document.id).name or document.id
     passages: list[Passage] = []
     line = 1
@@ -58,9 +56,11 @@ def split(document: Document, passage_tokens: int) -> Split:
     return Split(title, passages)
 
 
-def _own_title(headings: list[Heading]) -> str:
-    """The first heading, if all the others fall under it."""
-    return headings[0].text if headings and all(other.level > headings[0].level for other in headings[1:]) else ""
+def _own_title(headings: list[Heading], preamble: str) -> str:
+    """The first heading, if all the others fall under it. After other text it must also be of the top level."""
+    if not headings or (preamble and headings[0].level > 1):
+        return ""
+    return headings[0].text if all(other.level > headings[0].level for other in headings[1:]) else ""
 
 
 def _sections(text: str, headings: list[Heading], joins_preamble: bool) -> Iterator[_Section]:

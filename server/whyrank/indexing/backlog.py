@@ -17,7 +17,7 @@ from whyrank.models.embedder import Embedder
 from whyrank.records import Progress, no_progress
 from whyrank.stores.catalog import as_json, read_state
 from whyrank.stores.index import Index
-from whyrank.stores.spaces import Space, active_space, count_queued, queued_passages
+from whyrank.stores.spaces import Space, active_space, count_queued, has_queued, queued_passages
 
 LEASE_SECONDS = 15
 ROUND_SECONDS = 1.0
@@ -175,8 +175,7 @@ class Backlog:
             space, moment = active_space(db), (read_state(db), scope)
             if moment == self._idle_at:
                 return IDLE_SECONDS
-            queued = queued_passages(space.id, scope)
-            has_work = db.execute(f"SELECT 1 {queued.text} LIMIT 1", queued.parameters).fetchone()
+            has_work = has_queued(db, space.id, scope)
         if not has_work:
             self._rounds.release()
             erase_unused_vectors(self._index)
@@ -191,7 +190,7 @@ class Backlog:
             return POLL_SECONDS
         self._notify()
         with self._index.catalog.read() as db:
-            is_last = not db.execute(f"SELECT 1 {queued.text} LIMIT 1", queued.parameters).fetchone()
+            is_last = not has_queued(db, space.id, scope)
         # Here rather than in the next step, which a command that waited only for its vectors would not reach.
         erase_unused_vectors(self._index)
         keep_up(self._index, space.id, is_idle=is_last)

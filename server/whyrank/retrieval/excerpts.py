@@ -16,7 +16,7 @@ MOST_STEMS = 32
 
 
 def stems_to_show(clauses: Iterable[WeighedClause]) -> dict[str, float]:
-    """How the query's weightiest words begin. Looking for these is ten times faster than analysing the text."""
+    """How the query's weightiest words begin. Looking for these is faster than analysing each hit."""
     stems: dict[str, float] = {}
     for weighed in sorted(clauses, key=lambda weighed: -weighed.importance):
         if weighed.query and weighed.clause.kind != "phrase" and len(stems) < MOST_STEMS:

@@ -32,7 +32,7 @@ class Index:
         self.catalog = Catalog(folder / CATALOG_FILE)
         self._copies: dict[int, VectorCopy] = {}
         self._tables: dict[int, VectorTable] = {}
-        self._opening = threading.Lock()
+        self._announcing = threading.Lock()
         self._opening_table = threading.Lock()
         self._presence = FileLock(self._lock_file(f"process-{self.process}"), thread_local=False)
         try:
@@ -63,7 +63,7 @@ class Index:
 
     def announce_process(self) -> None:
         """From now until it closes or dies, `is_running` says yes of this process."""
-        with self._opening:
+        with self._announcing:
             if not self._presence.is_locked:
                 self._presence.acquire()
 

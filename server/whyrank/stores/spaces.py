@@ -46,6 +46,11 @@ def queued_passages(space: int, scope: Scope | None) -> Sql:
     )
 
 
+def has_queued(db: Db, space: int, scope: Scope) -> bool:
+    queued = queued_passages(space, scope)
+    return db.execute(f"SELECT 1 {queued.text} LIMIT 1", queued.parameters).fetchone() is not None
+
+
 def count_queued(db: Db, space: int, scope: Scope | None) -> int:
     queued = queued_passages(space, scope)
     return int(db.execute(f"SELECT count(*) {queued.text}", queued.parameters).fetchone()[0])

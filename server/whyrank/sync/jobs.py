@@ -53,10 +53,11 @@ class Jobs:
             raise NotFoundError(f"There is no job {only!r}. Ask status without a job for the recent ones.")
         replies: list[JobReply] = []
         for at, job in enumerate(visible):
-            if job.state != "done" and not self._is_running(job) and _was_redone(job, visible[:at]):
+            is_running = self._is_running(job)
+            if job.state != "done" and not is_running and _was_redone(job, visible[:at]):
                 continue
             has_room = sum(reply["state"] != "running" for reply in replies) < FINISHED_JOBS_LISTED
-            if has_room or self._is_running(job):
+            if has_room or is_running:
                 replies.append(self.reply(db, job))
                 if not only:  # A list of jobs stays short; the counts remain.
                     replies[-1]["skipped"] = replies[-1]["skipped"][:3]

@@ -140,10 +140,13 @@ class Sync:
 
     def _without_withheld(self, db: Db, vanished: list[int]) -> list[int]:
         """What was withheld before stays so, and does not hold up the ordinary deletions that come later."""
-        rows = db.execute("SELECT id FROM documents WHERE source = ? AND NOT withheld", (self._source.id,))
-        trusted = {id_ for (id_,) in rows}
-        vanished = [id_ for id_ in vanished if id_ in trusted]
-        if len(vanished) < FEWEST_WITHHELD or 2 * len(vanished) <= len(trusted):
+        trusted = "FROM documents WHERE NOT withheld AND"
+        rows = db.execute(f"SELECT id {trusted} id IN (SELECT value FROM json_each(?))", (as_json(vanished),))
+        vanished = [id_ for (id_,) in rows]
+        if len(vanished) < FEWEST_WITHHELD:
+            return vanished
+        (total,) = db.execute(f"SELECT count(*) {trusted} source = ?", (self._source.id,)).fetchone()
+        if 2 * len(vanished) <= total:
             return vanished
         withhold = "UPDATE documents SET withheld = 1, version = '' WHERE id IN (SELECT value FROM json_each(?))"
         db.execute(withhold, (as_json(vanished),))

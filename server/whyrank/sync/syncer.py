@@ -31,7 +31,7 @@ class Syncer:
                 self._wake_backlog()
             options.after_batch()
 
-        synced = {source.id for source in self._registry.current()[0].folders}
+        synced = {source.id for source in self._registry.current()[0].by_id.values() if source.is_synced}
         for source_id in dict.fromkeys(part.source for part in parts if part.source in synced):
             with self._index.lock(f"source-{source_id}"):
                 own = [part for part in parts if part.source == source_id]

@@ -16,8 +16,9 @@ PARTS_WEIGHT, IN_A_ROW_WEIGHT, EXACT_WEIGHT = 1.0, 0.5, 1.5
 SINGLE_CHARACTER_WEIGHT = 0.25
 
 FILLER = frozenset(
-    """a about am an and any are as at be been being but by can could did do does for from had has have how i if in
-    into is it its me my of on or our should so such t than that the their them then there these they this those to
+    """a about also am an and and/or any are as at be because been being both but by can could did do does e.g each
+    either etc for from had has have he her him his how i i.e if in into is it its just may me might must my of on or
+    other our shall she should so some such t than that the their them then there these they this those to too us very
     was we were what when where which who whom whose why will with would you your""".split()  # noqa: SIM905
 )
 

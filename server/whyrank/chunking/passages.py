@@ -1,7 +1,7 @@
 """Splitting. Sizes are estimated from bytes, so that passages need no tokenizer and outlive a change of model."""
 
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
@@ -43,8 +43,7 @@ def split(document: Document, passage_tokens: int) -> Split:
     line = 1
     for section in _sections(text, headings, joins_preamble):
         shown = " > ".join(dict.fromkeys([title, *(heading.text for heading in section.trail)]))
-        cuts = _cuts(text[section.start : section.end], document.format, passage_tokens)
-        for start, end in pairwise(section.start + cut for cut in cuts):
+        for start, end in _spans(text, section, document.format, passage_tokens):
             body = text[start:end]
             inside = {heading.text for heading in section.trail if heading.start >= start}
             above = dict.fromkeys([given_title, *(heading.text for heading in section.trail)])
@@ -77,6 +76,15 @@ def _sections(text: str, headings: list[Heading], joins_preamble: bool) -> Itera
             start = heading.start
         trail = (*(above for above in trail if above.level < heading.level), heading)
     yield _Section(start, len(text), trail)
+
+
+def _spans(text: str, section: _Section, format: Format, passage_tokens: int) -> Iterator[tuple[int, int]]:
+    """A form feed ends a passage, unless that would leave a blank one."""
+    pages = text[section.start : section.end].split("\f")
+    ends = accumulate((len(page) + 1 for page in pages), initial=section.start)
+    breaks = [end for page, (_, end) in zip(pages, pairwise(ends), strict=True) if page.strip()][:-1]
+    for start, end in pairwise([section.start, *breaks, section.end]):
+        yield from pairwise(start + cut for cut in _cuts(text[start:end], format, passage_tokens))
 
 
 def _cuts(text: str, format: Format, passage_tokens: int) -> list[int]:

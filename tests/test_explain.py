@@ -1,3 +1,5 @@
+import math
+
 import pytest
 
 from support import found, inline, prose, write_files
@@ -35,9 +37,15 @@ def test_the_terms_add_up_to_the_keyword_score(indexed_handbook):
 def test_auto_can_be_worked_out_again_from_the_parameters_shown(indexed_handbook):
     reply = indexed_handbook.explain_ranking("monthly invoice")
     fusion, (keyword, vector) = reply["fusion"], reply["results"][0]["parts"]
-    assert keyword["contribution"] == pytest.approx(5 * keyword["raw"] / fusion["full_match_bm25"], rel=1e-4)
-    z_score = (vector["raw"] - fusion["mean_cosine"]) / fusion["cosine_deviation"]
-    assert vector["contribution"] == pytest.approx(z_score, rel=1e-4)
+    coverage = keyword["raw"] / fusion["full_match_bm25"]
+    assert keyword["contribution"] == pytest.approx(fusion["keyword_weight"] * coverage, rel=1e-4)
+    distance, of_an_answer = (
+        0.01 + (1 - cosine) / (1 - fusion["unrelated_cosine"]) for cosine in (vector["raw"], fusion["related_cosine"])
+    )
+    z_score = (math.log(distance, of_an_answer) - fusion["mean_closeness"]) / fusion["closeness_deviation"]
+    assert vector["contribution"] == pytest.approx(fusion["vector_trust"] * z_score, rel=1e-4)
+    trust = fusion["legibility"] ** 2 * (fusion["standout"] / 7) ** 0.5
+    assert fusion["vector_trust"] == pytest.approx(trust, rel=1e-4)
 
 
 def test_a_target_in_the_results_has_its_rank(indexed_handbook):

@@ -17,6 +17,7 @@ LONGEST_INLINE_TEXT = 32_000_000
 MOST_DOCUMENTS_A_CALL = 10_000
 LARGEST_METADATA = 30_000
 MOST_TOKENS = 20_000
+PASSAGE_TOKENS = range(64, 2049)
 LONGEST_FIELD_NAME = 64
 MOST_PROBLEMS_LISTED = 3
 
@@ -82,10 +83,13 @@ class SearchArguments(Arguments):
         "hybrid", description="keyword matches words, vector matches meaning, hybrid fuses both."
     )
     fusion: Literal["auto", "rrf", "convex"] = Field(
-        "auto", description="How hybrid fuses: calibrated scores (auto), reciprocal ranks (rrf) or min-max (convex)."
+        "auto", description="How hybrid fuses: by each list's evidence (auto), by rank (rrf) or min-max (convex)."
     )
     alpha: float | None = Field(None, ge=0, le=1, description="Weight of the vector list; keywords get the rest.")
     rrf_k: int = Field(60, ge=0, le=10_000, description="The constant k of rrf.")
+    rerank: bool | None = Field(
+        None, description="Have a cross-encoder reread the best 20 passages. Slower; for a hard question."
+    )
     sources: Names = Field([], description="Search only these sources, by name.")
     where: Names = Field(
         [],
@@ -141,6 +145,23 @@ class StatusArguments(Arguments):
 class ForgetArguments(Arguments):
     id: Name | None = Field(None, description="The document to remove, or one of its passages.")
     source: Name | None = Field(None, description="The document's source. With no id, this whole source is removed.")
+
+
+class TuneArguments(Arguments):
+    judgments: Name = Field(description="A CSV or JSONL file of query and document, TREC qrels, or a BEIR folder.")
+    queries: Name | None = Field(None, description="A file of query ids and texts, for judgments that have only ids.")
+    split: Name | None = Field(None, description="Which of a BEIR folder's qrels to use, if not test.")
+    sample: int | None = Field(None, ge=1, description="Use only this many queries, drawn the same way each time.")
+    rerank: bool = Field(True, description="Try reranking too, which takes most of the time.")
+
+
+class EvalArguments(TuneArguments):
+    k: int = Field(10, ge=1, le=100, description="The depth for recall.")
+    passage_tokens: list[Annotated[int, Field(ge=PASSAGE_TOKENS[0], le=PASSAGE_TOKENS[-1])]] = Field(
+        [], description="Repeat at this passage size, in a scratch index. May be given several times."
+    )
+    runs: Name | None = Field(None, description="Write TREC run files into this folder.")
+    html: Name | None = Field(None, description="Write a report to this file.")
 
 
 Model = TypeVar("Model", bound=BaseModel)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from platformdirs import user_config_path, user_data_path
+from platformdirs import user_cache_path, user_config_path, user_data_path
 from pydantic import Field
 
 from whyrank.arguments import Arguments, Duration, Name, Names, Readers, parse
@@ -28,6 +28,7 @@ class FolderConfig(Arguments):
 
 class _TopLevel(Arguments):
     model: Name | None = None
+    reranker: Name | None = None
     deadline: Duration = "2s"
     sources: dict[Annotated[str, Field(min_length=1, max_length=100)], dict[str, Any]] = Field({})
 
@@ -35,8 +36,9 @@ class _TopLevel(Arguments):
 @dataclass(frozen=True)
 class Config:
     model: str | None = None
+    reranker: str | None = None
     deadline: float = 2.0
-    """Seconds that a search waits for its sources."""
+    """Seconds that a search waits for its sources, and again for the reranker."""
     sources: dict[str, FolderConfig] = field(default_factory=dict)
     file: Path | None = None
 
@@ -64,10 +66,21 @@ def load_config(named: str | os.PathLike[str] | None) -> Config:
         raise InvalidInputError(f"{file} is not valid TOML: {error}.") from error
     except InvalidInputError as error:
         raise InvalidInputError(f"{file}: {error}") from error
-    model = top.model
-    if model and (beside := resolve_path(model, file.parent)).is_dir():
-        model = str(beside)
-    return Config(model, parse_duration(top.deadline), sources, file)
+    model, reranker = (
+        str(beside) if name and (beside := resolve_path(name, file.parent)).is_dir() else name
+        for name in (top.model, top.reranker)
+    )
+    return Config(model, reranker, parse_duration(top.deadline), sources, file)
+
+
+def cache_folder() -> Path:
+    return resolve_path(os.environ.get("WHYRANK_CACHE") or user_cache_path("whyrank", appauthor=False))
+
+
+def collection_index(folder: Path, model: str | None) -> Path:
+    """Where a test collection is indexed, apart from the user's own documents."""
+    digest = hashlib.sha256(os.fsencode(f"{folder} {model}")).hexdigest()[:12]
+    return cache_folder() / "collections" / f"{folder.name}-{digest}"
 
 
 def resolve_path(path: str | os.PathLike[str], base: Path = Path()) -> Path:

@@ -12,17 +12,23 @@ from whyrank.access import OWNER, Caller, Part, View
 from whyrank.analysis.language import ENGLISH
 from whyrank.analysis.query import matching_spans, parse_query
 from whyrank.arguments import (
+    EvalArguments,
     ExplainArguments,
     FetchArguments,
     ForgetArguments,
     IngestArguments,
     SearchArguments,
     StatusArguments,
+    TuneArguments,
     parse,
 )
 from whyrank.config import load_config, resolve_path
 from whyrank.durations import parse_duration
 from whyrank.errors import ClosedError, InvalidInputError, ModelError, SourceError, UnknownModelError
+from whyrank.evaluation.beir import index_corpus
+from whyrank.evaluation.bench import Bench, Judged
+from whyrank.evaluation.judgments import read_judgments
+from whyrank.evaluation_replies import EvalReply, TuneReply
 from whyrank.explanation.explain import explain
 from whyrank.explanation.target import explain_target
 from whyrank.indexing.backlog import Backlog
@@ -42,12 +48,13 @@ from whyrank.replies import (
 )
 from whyrank.retrieval.fetch import fetch
 from whyrank.retrieval.lookup import only_sources, require_document
+from whyrank.retrieval.reranking import Patience, Reranking
 from whyrank.retrieval.search import Searcher, Trace
 from whyrank.retrieval.status import source_notes, source_statuses, status
 from whyrank.stores.catalog import Db
 from whyrank.stores.index import Index
 from whyrank.stores.sources import all_sources
-from whyrank.stores.spaces import active_space
+from whyrank.stores.spaces import active_space, store_tuning
 from whyrank.sync.forget import forget_document, forget_source
 from whyrank.sync.inline import put_documents
 from whyrank.sync.jobs import Jobs
@@ -78,6 +85,7 @@ class Engine:
         exclude: str | Iterable[str] = (),
         config: StrPath | None = None,
         model: str | None = None,
+        reranker: str | None = None,
         whole_index: bool = False,
         check_model: bool = True,
     ) -> None:
@@ -85,6 +93,7 @@ class Engine:
         folders = [existing_path(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
         if _globs(exclude) and not folders:
             raise InvalidInputError("Exclude patterns apply to paths. Name a folder, or filter with `where`.")
+        self._reranking = Reranking(reranker or self._config.reranker, self._config.deadline)
         self._index = Index(resolve_path(index) if index else self._config.default_index)
         try:
             self._models = Models(self._index, model or self._config.model)
@@ -97,19 +106,20 @@ class Engine:
         self._backlog = Backlog(self._index, self._models, self._registry.scope)
         self._syncer = Syncer(self._index, self._registry, self._backlog.wake)
         self._jobs = Jobs(self._index, self._syncer, self._backlog)
-        self._searcher = Searcher(self._index, self._models)
+        self._searcher = Searcher(self._index, self._models, self._reranking)
         self._starting = threading.Lock()
         self._watcher: Watcher | None = None
         self._first_sync: threading.Event | None = None
         self._first_sync_awaited_until = 0.0
-        self._model_wait: float | None = None
+        self._patience = Patience(None, self._config.deadline)
 
     def search(self, query: str, *, caller: Caller = OWNER, **options: Any) -> SearchReply:
         """`options` are those of the search tool."""
         arguments = parse(SearchArguments, {"query": query, **options})
         notes = self._freshen(caller, arguments)
         with self._searcher.reading() as (db, snapshot):
-            return self._searcher.search(db, snapshot, self._view(db, caller), arguments, notes, self._model_wait).reply
+            candidates = self._searcher.gather(db, snapshot, self._view(db, caller), arguments, notes, self._patience)
+            return self._searcher.answer(candidates, arguments, self._patience).reply
 
     def explain_ranking(
         self, query: str, target: str | None = None, *, caller: Caller = OWNER, **options: Any
@@ -117,15 +127,19 @@ class Engine:
         arguments = parse(ExplainArguments, {"query": query, "target": target, **options})
         notes = self._freshen(caller, arguments)
         with self._searcher.reading() as (db, snapshot):
-            view = self._view(db, caller)
+            view, searcher, patience = self._view(db, caller), self._searcher, self._patience
+            candidates = searcher.gather(db, snapshot, view, arguments, notes, patience)
 
             def search(tried: SearchArguments) -> Trace:
-                return self._searcher.search(db, snapshot, view, tried, notes, self._model_wait)
+                found = (
+                    candidates if candidates.serve(tried) else searcher.gather(db, snapshot, view, tried, [], patience)
+                )
+                return searcher.answer(found, tried, patience)
 
             trace = search(arguments)
-            reply = explain(db, trace)
+            reply = explain(trace)
             if arguments.target:
-                reply["target"], sentences = explain_target(db, view, arguments, trace, search)
+                reply["target"], sentences = explain_target(arguments, trace, search)
                 reply["summary"] = f"{sentences} {reply['summary']}"
             return reply
 
@@ -209,11 +223,7 @@ class Engine:
         Searches then answer with what there is, and say so. A first download of the model goes on in the background.
         """
         self._models.downloads_outlive_us = wait is not None
-        if parts := self._registry.synced_parts(only_unread=not self._registry.paths):
-            sync = SyncOptions(progress=progress, starts_embedding=wait != 0)
-            self._syncer.sync(parts, sync)
-            if sync.report.errors and self._registry.paths:
-                raise SourceError(" ".join(sync.report.errors))
+        self._read_sources(SyncOptions(progress=progress, starts_embedding=wait != 0))
         if wait != 0:
             try:
                 self._backlog.wait(self._registry.scope(), wait, progress)
@@ -221,7 +231,7 @@ class Engine:
                 if isinstance(error, UnknownModelError) and self._models.requested:
                     raise
         if wait is not None and not self._models.is_prepared():
-            self._model_wait = 0
+            self._patience = self._patience._replace(model=0)
 
     def load_model(self, progress: Progress = no_progress) -> str:
         """Download and export the index's model if need be, and return its name."""
@@ -231,14 +241,23 @@ class Engine:
         self._models.embedder(space, None)
         return self._models.name_for(space)
 
+    def load_reranker(self, progress: Progress = no_progress) -> str:
+        """Download and export the reranker if need be, and return its name."""
+        progress("model", 0, 0)
+        self._reranking.start().get(None)
+        return self._reranking.name
+
     def start_serving(self) -> None:
         """Returns at once. From now on the folders are indexed and watched, and hybrid search never waits long."""
         with self._starting:
             if self._watcher:
                 return
-            self._model_wait = SERVER_MODEL_WAIT
+            self._patience = self._patience._replace(model=SERVER_MODEL_WAIT)
             with self._reading(OWNER) as (db, _):
-                self._models.start(self._models.name_for(active_space(db)))
+                space = active_space(db)
+            self._models.start(self._models.name_for(space))
+            if space.tuning and space.tuning["rerank"]:
+                self._reranking.start()
             if parts := self._registry.synced_parts():
                 self._first_sync = self._jobs.start(tuple(parts), SyncOptions()).has_read
                 self._first_sync_awaited_until = time.monotonic() + self._config.deadline
@@ -254,6 +273,28 @@ class Engine:
             name, passages = self._models.name_for(snapshot.space), len(snapshot.passages.ids)
         return ReindexReply(model=name, passage_tokens=stored_passage_tokens(self._index), passages=passages)
 
+    def evaluate(self, judgments: StrPath, *, progress: Progress = no_progress, **options: Any) -> EvalReply:
+        """Compare the ways of searching on judged queries. `options` are the flags of `whyrank eval`."""
+        from whyrank.evaluation.evaluate import check_outputs, evaluate  # Its libraries take long to import.
+
+        arguments = parse(EvalArguments, {"judgments": judgments, **options})
+        check_outputs(arguments)
+        return evaluate(self._index, *self._bench(arguments, arguments.k, progress), arguments, progress)
+
+    def tune(self, judgments: StrPath, *, progress: Progress = no_progress, **options: Any) -> TuneReply:
+        """Store the setting that does best on judged queries, if its gain holds on held-out ones."""
+        from whyrank.evaluation.tune import tune
+
+        arguments = parse(TuneArguments, {"judgments": judgments, **options})
+        return tune(self._index, *self._bench(arguments, 0, progress), arguments.rerank, progress)
+
+    def reset_tuning(self) -> TuneReply:
+        with self._index.catalog.write() as db:
+            space = active_space(db)
+            store_tuning(db, space.id, None)
+        summary = "The tuning is removed." if space.tuning else "This index has no tuning."
+        return TuneReply(summary=summary, stored=False, tuning=None, notes=[])
+
     def highlights(self, query: str, text: str) -> list[tuple[int, int]]:
         """The spans of `text` that hold the query's words."""
         with self._searcher.reading() as (_, snapshot):
@@ -265,7 +306,16 @@ class Engine:
         """Ends the work under way at its next safe point. The next engine on this index takes it up."""
         with self._starting:
             self._index.closing.set()
-        for worker in (self._models, self._watcher, self._jobs, self._syncer, self._backlog, self._searcher):
+        workers = (
+            self._models,
+            self._watcher,
+            self._jobs,
+            self._syncer,
+            self._backlog,
+            self._searcher,
+            self._reranking,
+        )
+        for worker in workers:
             if worker:
                 worker.close()
         self._index.close()
@@ -285,6 +335,30 @@ class Engine:
     def _reading(self, caller: Caller) -> Iterator[tuple[Db, View]]:
         with self._index.catalog.read() as db:
             yield db, self._view(db, caller)
+
+    def _read_sources(self, sync: SyncOptions) -> None:
+        if parts := self._registry.synced_parts(only_unread=not self._registry.paths):
+            self._syncer.sync(parts, sync)
+            if sync.report.errors and self._registry.paths:
+                raise SourceError(" ".join(sync.report.errors))
+
+    def _bench(self, arguments: TuneArguments, depth: int, progress: Progress) -> tuple[Bench, Judged]:
+        """With every vector made. A BEIR folder's corpus is indexed if the index is free for it."""
+        path = resolve_path(arguments.judgments)
+        questions = read_judgments(
+            path, resolve_path(arguments.queries) if arguments.queries else None, arguments.split
+        )
+        is_free = not self._registry.paths and self._index.folder != resolve_path(self._config.default_index)
+        corpus = index_corpus(self._index, self._registry, path, progress) if is_free else None
+        if corpus is None:
+            self._read_sources(SyncOptions(progress=progress, starts_embedding=False))
+        with self._reading(OWNER) as (db, view):
+            view = View(OWNER, (corpus,)) if corpus else view
+            notes = source_notes(db, view)
+        judged = Bench(self._searcher, view, depth).judged(questions, arguments.sample)  # Before the long wait.
+        judged.notes += notes
+        self._backlog.wait(view.scope, None, progress)
+        return Bench(self._searcher, view, depth), judged
 
     def _freshen(self, caller: Caller, arguments: SearchArguments) -> list[str]:
         """Ask stale sources again, under the deadline. Returns notes on whatever is still not current."""

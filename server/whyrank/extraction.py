@@ -20,15 +20,19 @@ PRIVATE_KEY = re.compile(
 )
 
 
-def extract(file: File) -> Document | Skipped:
+def decode(content: bytes) -> str | None:
+    """None if it is not text."""
     import chardet
 
-    content = TERMINAL_COLOURS.sub(b"", file.content)
     # These two are spelled in plain ASCII, so source code can pass for them.
     encoding = chardet.detect(content, max_bytes=len(content) + 1, exclude_encodings=("hz", "utf-7"))["encoding"]
-    if encoding is None:
+    return None if encoding is None else content.decode(encoding, errors="replace")
+
+
+def extract(file: File) -> Document | Skipped:
+    text = decode(TERMINAL_COLOURS.sub(b"", file.content))
+    if text is None:
         return Skipped(file.id, "binary file")
-    text = content.decode(encoding, errors="replace")
     if PRIVATE_KEY.search(text):
         return Skipped(file.id, "holds a private key")
     return Document(file.id, text, url=file.url, modified=file.modified, format=_file_format(file.id))

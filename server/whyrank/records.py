@@ -9,7 +9,7 @@ Scalar: TypeAlias = str | bool | int | float
 Metadata: TypeAlias = Mapping[str, Scalar | list[Scalar] | None]
 Format: TypeAlias = Literal["markdown", "text", "code"]
 Outcome: TypeAlias = Literal["added", "updated", "unchanged"]
-Stage: TypeAlias = Literal["reading", "model", "embedding"]
+Stage: TypeAlias = Literal["reading", "model", "embedding", "searching", "sweeping"]
 Progress: TypeAlias = Callable[[Stage, int, int], None]
 """Called with the stage, the units done and the units in all."""
 

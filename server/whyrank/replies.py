@@ -13,7 +13,7 @@ BYTES_A_TOKEN = 3
 Match: TypeAlias = Literal["strong", "weak", "none"]
 JobState: TypeAlias = Literal["running", "done", "failed"]
 LostAt: TypeAlias = Literal[
-    "not_indexed", "skipped", "filter", "candidates", "fusion", "duplicate", "per_document", "budget"
+    "not_indexed", "skipped", "filter", "candidates", "fusion", "rerank", "duplicate", "per_document", "budget"
 ]
 
 
@@ -59,11 +59,18 @@ class SearchReply(TypedDict):
     notes: list[str]
 
 
+class Lender(TypedDict):
+    id: str
+    document: str
+    location: str
+
+
 class ScorePart(TypedDict):
     name: str
     rank: int | None
     raw: float | None
     contribution: float
+    via: NotRequired[Lender]
 
 
 class QueryTerm(TypedDict):
@@ -158,11 +165,27 @@ class SourceStatus(TypedDict):
     error: str | None
 
 
+class Tuning(TypedDict):
+    """Arguments of search."""
+
+    fusion: Literal["auto", "rrf", "convex"]
+    alpha: NotRequired[float]
+    rrf_k: NotRequired[int]
+    rerank: bool
+
+
+def in_short(tuning: Tuning) -> str:
+    if (alpha := tuning.get("alpha")) in (0, 1):
+        return "the vector list alone" if alpha else "the keyword list alone"
+    return ", ".join(f"{name}={str(value).lower()}" for name, value in tuning.items())
+
+
 class StatusReply(TypedDict):
     documents: int
     passages: int
     pending_vectors: int
     model: str
+    tuning: NotRequired[Tuning]
     sources: list[SourceStatus]
     jobs: list[JobReply]
     notes: list[str]

@@ -8,18 +8,28 @@ import os
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
-from whyrank.arguments import MOST_TOKENS, ExplainArguments, FetchArguments, SearchArguments, parse
+from whyrank.arguments import (
+    MOST_TOKENS,
+    EvalArguments,
+    ExplainArguments,
+    FetchArguments,
+    SearchArguments,
+    TuneArguments,
+    parse,
+)
 from whyrank.cli import render
 from whyrank.cli.clients import entry_for, launch_command
 from whyrank.cli.parser import parse_command_line, tool_options
 from whyrank.cli.progress import progress_bar
-from whyrank.config import resolve_path
+from whyrank.cli.render_evaluation import eval_lines, tune_lines
+from whyrank.config import collection_index, load_config, resolve_path
 from whyrank.engine import Engine
-from whyrank.errors import InvalidInputError, WhyrankError
+from whyrank.errors import InvalidInputError, ModelError, WhyrankError
 from whyrank.filters import parse_condition
 from whyrank.replies import counted, to_json
 
@@ -128,6 +138,33 @@ def _reindex(namespace: Namespace) -> None:
     _print(namespace, reply, [render.one_line(f"Reindexed {size} with {reply['model']}.")])
 
 
+def _eval(namespace: Namespace) -> None:
+    with _engine(namespace, index=_index_for_judgments(namespace)) as engine, progress_bar() as progress:
+        reply = engine.evaluate(**tool_options(namespace, EvalArguments), progress=progress)
+    _print(namespace, reply, eval_lines(reply))
+
+
+def _tune(namespace: Namespace) -> None:
+    if not namespace.reset and not namespace.judgments:
+        raise InvalidInputError("Give the judgments to tune on, or --reset. See `whyrank tune --help`.")
+    index = _index_for_judgments(namespace)
+    with _engine(namespace, index=index) as engine, progress_bar() as progress:
+        options = tool_options(namespace, TuneArguments)
+        reply = engine.reset_tuning() if namespace.reset else engine.tune(**options, progress=progress)
+    if index != namespace.index:
+        reply["notes"].append(f"The collection's index is {index}.")
+    _print(namespace, reply, tune_lines(reply))
+
+
+def _index_for_judgments(namespace: Namespace) -> Any:
+    """A BEIR folder brings its own documents, unless the command line names some."""
+    folder, config = resolve_path(namespace.judgments or ""), load_config(namespace.config)
+    is_named = namespace.index or namespace.paths or (namespace.config and config.sources)
+    if is_named or not namespace.judgments or not (folder / "corpus.jsonl").is_file():
+        return namespace.index
+    return collection_index(folder, namespace.model or config.model)
+
+
 def _setup(namespace: Namespace) -> None:
     with _engine(namespace) as engine:
         arguments = [str(resolve_path(path)) for path in namespace.paths]
@@ -135,9 +172,9 @@ def _setup(namespace: Namespace) -> None:
             f"--exclude={resolve_path(glob) if '/' in glob.rstrip('/') and os.path.exists(glob) else glob}"
             for glob in namespace.exclude
         ]
-        for flag in ("index", "config", "model"):
+        for flag in ("index", "config", "model", "reranker"):
             if value := getattr(namespace, flag):
-                is_path = flag != "model" or resolve_path(value).is_dir()
+                is_path = flag in ("index", "config") or resolve_path(value).is_dir()
                 arguments += [f"--{flag}", str(resolve_path(value)) if is_path else value]
         command = launch_command(arguments)
         entry = entry_for(namespace.client, command)
@@ -149,8 +186,8 @@ def _setup(namespace: Namespace) -> None:
 
 
 def _engine(namespace: Namespace, **options: Any) -> Engine:
-    options = {"paths": namespace.paths, "exclude": namespace.exclude} | options
-    return Engine(namespace.index, config=namespace.config, model=namespace.model, **options)
+    given = {name: getattr(namespace, name) for name in ("index", "config", "model", "reranker", "paths", "exclude")}
+    return Engine(**given | options)
 
 
 def _refreshed(namespace: Namespace, arguments: SearchArguments) -> Engine:
@@ -162,6 +199,9 @@ def _refreshed(namespace: Namespace, arguments: SearchArguments) -> Engine:
     try:
         with progress_bar() as progress:
             engine.refresh(0 if arguments.mode == "keyword" else namespace.wait, progress)
+            if arguments.rerank:
+                with suppress(ModelError):  # The search says so in a note.
+                    engine.load_reranker(progress)
     except BaseException:
         engine.close()
         raise
@@ -191,6 +231,8 @@ COMMANDS: dict[str, Callable[[Namespace], None]] = {
     "fetch": _fetch,
     "status": _status,
     "forget": _forget,
+    "eval": _eval,
+    "tune": _tune,
     "reindex": _reindex,
     "setup": _setup,
 }

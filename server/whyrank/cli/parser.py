@@ -8,7 +8,14 @@ from typing import Any, NoReturn
 
 from pydantic import BaseModel
 
-from whyrank.arguments import ExplainArguments, FetchArguments, SearchArguments, flat_schema
+from whyrank.arguments import (
+    EvalArguments,
+    ExplainArguments,
+    FetchArguments,
+    SearchArguments,
+    TuneArguments,
+    flat_schema,
+)
 from whyrank.cli.clients import CLIENTS
 from whyrank.errors import InvalidInputError
 
@@ -43,6 +50,7 @@ def build_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argument
             ("index", "DIR", "the index folder"),
             ("config", "FILE", "a whyrank.toml"),
             ("model", "NAME", "a sentence-transformers model or its folder"),
+            ("reranker", "NAME", "a cross-encoder or its folder"),
         ):
             variable = f"WHYRANK_{flag.upper()}"
             default = os.environ.get(variable) or None
@@ -90,6 +98,17 @@ def build_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argument
     forget.add_argument("--source", metavar="NAME")
     _add_paths(forget, as_flag=True)
 
+    evaluate = command("eval", "compare keyword, vector, hybrid and reranked search on your judged queries")
+    evaluate.add_argument("judgments", help=EvalArguments.model_fields["judgments"].description)
+    _add_paths(evaluate, as_flag=True)
+    _add_tool_flags(evaluate, EvalArguments, "judgments")
+
+    tune = command("tune", "store the setting that does best on your judged queries, if the gain is real")
+    tune.add_argument("judgments", nargs="?", help=TuneArguments.model_fields["judgments"].description)
+    tune.add_argument("--reset", action="store_true", help="remove what was stored")
+    _add_paths(tune, as_flag=True)
+    _add_tool_flags(tune, TuneArguments, "judgments")
+
     reindex = command("reindex", "change to --model while the old vectors keep answering, and rebuild the keywords")
     reindex.add_argument("--passage-tokens", type=int, metavar="N", help="split all documents anew at this size")
 
@@ -118,12 +137,15 @@ def _add_wait(command: argparse.ArgumentParser) -> None:
 
 def _add_tool_flags(command: argparse.ArgumentParser, arguments: type[BaseModel], *positional: str) -> None:
     for name, schema in flat_schema(arguments)["properties"].items():
-        if name not in positional:
+        flag = f"--{name.replace('_', '-')}"
+        if schema["type"] == "boolean":
+            command.add_argument(flag, action=argparse.BooleanOptionalAction, help=schema["description"])
+        elif name not in positional:
             default = f" ({schema['default']})" if "default" in schema else ""
             command.add_argument(
-                f"--{name.replace('_', '-')}",
+                flag,
                 action="append" if schema["type"] == "array" else "store",
-                type=FLAG_TYPES.get(schema["type"], str),
+                type=FLAG_TYPES.get(schema.get("items", schema)["type"], str),
                 choices=schema.get("enum"),
                 help=schema["description"] + default,
             )

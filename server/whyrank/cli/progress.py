@@ -11,6 +11,8 @@ LABELS: dict[Stage, str] = {
     "reading": "Reading files",
     "model": "Loading the model (the first time, it is downloaded)",
     "embedding": "Making vectors",
+    "searching": "Searching",
+    "sweeping": "Trying settings",
 }
 
 

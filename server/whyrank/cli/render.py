@@ -15,6 +15,7 @@ from whyrank.replies import (
     StatusReply,
     Target,
     counted,
+    in_short,
     to_json,
 )
 
@@ -39,7 +40,8 @@ def search_lines(reply: SearchReply, highlights: Callable[[str], list[tuple[int,
     with_source = len({hit["source"] for hit in reply["results"]}) > 1
     for number, hit in enumerate(reply["results"], 1):
         place = f"{hit['source']}: {hit['document']}" if with_source else hit["document"]
-        ranks = ", ".join(f"{name} {_rank(hit['ranks'].get(name))}" for name in ("keyword", "vector"))
+        names = dict.fromkeys(["keyword", "vector", *hit["ranks"]])
+        ranks = ", ".join(f"{name} {_rank(hit['ranks'].get(name))}" for name in names)
         title = "" if hit["document"].endswith(hit["title"]) else f"  {styled(hit['title'], BOLD)}"
         yield f"{number}. {styled(place, PLACE)} {hit['location']}{title}"
         yield "   " + styled(f"score {hit['score']:.4g} · {ranks} · id {hit['id']}", DIM)
@@ -50,7 +52,7 @@ def search_lines(reply: SearchReply, highlights: Callable[[str], list[tuple[int,
         yield ""
     if reply["match"] == "weak":
         yield styled("These are weak matches.", DIM)
-    yield from _notes(reply["notes"])
+    yield from note_lines(reply["notes"])
 
 
 def explain_lines(reply: ExplainReply) -> Iterator[str]:
@@ -61,7 +63,7 @@ def explain_lines(reply: ExplainReply) -> Iterator[str]:
         yield from _explained("Target:", target)
     if arguments := target.get("remedy", {}).get("arguments"):
         yield f"   returned by {one_line(to_json(arguments))}"
-    yield from _notes(reply["notes"])
+    yield from note_lines(reply["notes"])
 
 
 def job_lines(reply: JobReply) -> Iterator[str]:
@@ -72,13 +74,13 @@ def job_lines(reply: JobReply) -> Iterator[str]:
         names = [skipped["document"] for skipped in reply["skipped"] if skipped["reason"] == reason][:3]
         examples = f": {', '.join(names)}{', …' if count > len(names) else ''}" if names else ""
         yield one_line(f"Skipped {count:,} ({reason}){examples}")
-    yield from _notes(reply["notes"])
+    yield from note_lines(reply["notes"])
 
 
 def fetch_lines(reply: FetchReply) -> Iterator[str]:
     yield f"{styled(reply['document'], PLACE)} {reply['location']}  {styled(reply['title'], BOLD)}"
     yield harmless(reply["text"].rstrip("\n"))
-    yield from _notes(reply.get("notes", []))
+    yield from note_lines(reply.get("notes", []))
     if reply["next_offset"] is not None:
         yield styled(f"For more, add --offset {reply['next_offset']}", DIM)
 
@@ -86,6 +88,8 @@ def fetch_lines(reply: FetchReply) -> Iterator[str]:
 def status_lines(reply: StatusReply) -> Iterator[str]:
     sizes = f"{counted(reply['documents'], 'document')}, {counted(reply['passages'], 'passage')}"
     yield one_line(f"{sizes}, {counted(reply['pending_vectors'], 'vector')} pending. Model: {reply['model']}")
+    if "tuning" in reply:
+        yield f"Tuned: {in_short(reply['tuning'])}."
     for source in reply["sources"]:
         synced = f", synced {source['last_sync']}" if source["last_sync"] else ""
         kind = f"{source['type']} {source.get('path', '')}".strip()
@@ -99,18 +103,19 @@ def status_lines(reply: StatusReply) -> Iterator[str]:
         if job["state"] != "done" or len(reply["jobs"]) == 1:
             outcome = f"{next(job_lines(job))} {job.get('error', '')}".rstrip()
             yield f"\nJob {job['job']} ({job['state']}): {one_line(outcome)}"
-    yield from _notes(reply["notes"])
+    yield from note_lines(reply["notes"])
 
 
 def forget_lines(reply: ForgetReply) -> Iterator[str]:
     yield f"Removed {counted(reply['removed'], 'document')}."
-    yield from _notes(reply["notes"])
+    yield from note_lines(reply["notes"])
 
 
 def _explained(label: str, hit: ExplainedHit | Target) -> Iterator[str]:
     yield f"\n{label} {styled(hit['document'], PLACE)} {hit['location']}  score {hit['score']:.4g}"
     for part in hit["parts"]:
         raw = "" if part["raw"] is None else f"raw {part['raw']:.4g}"
+        raw += one_line(f" from {part['via']['document']} {part['via']['location']}") if "via" in part else ""
         yield f"   {part['name']:<14} {_rank(part['rank']):>5} {part['contribution']:+9.4f}  {raw}".rstrip()
     if hit["terms"]:
         yield "   " + styled("terms: " + ", ".join(f"{term} {score:.3g}" for term, score in hit["terms"].items()), DIM)
@@ -133,5 +138,5 @@ def _tally(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{count:,} {reason}" for reason, count in counts.items())
 
 
-def _notes(notes: list[str]) -> Iterator[str]:
+def note_lines(notes: list[str]) -> Iterator[str]:
     return (styled(f"Note: {note}", DIM) for note in notes)

@@ -3,19 +3,19 @@
 from collections.abc import Sequence
 from sqlite3 import Row
 
-from whyrank.fusion import Fused
-from whyrank.replies import ExplainedHit, ExplainReply, QueryTerm, ScorePart, counted, rounded
+from whyrank.fusion.fuse import Contribution, Fused
+from whyrank.replies import ExplainedHit, ExplainReply, Lender, QueryTerm, ScorePart, counted, rounded
+from whyrank.retrieval.candidates import Candidates
 from whyrank.retrieval.hits import TEXT_WAS_CUT
-from whyrank.retrieval.lookup import location, passage_rows
-from whyrank.retrieval.ranking import FULL_KEYWORD_MATCH
+from whyrank.retrieval.lookup import location
 from whyrank.retrieval.search import Trace
-from whyrank.stores.catalog import Db
 
 MOST_TERMS_LISTED = 40
 MOST_TERMS_IN_A_SENTENCE = 6
+POOR_LEGIBILITY, FAINT_STANDOUT = 0.7, 3
 METHODS = {
-    "auto": f"The score is {FULL_KEYWORD_MATCH:g} times the share of the query that the passage covers, plus the "
-    "standard deviations by which its cosine lies above the mean",
+    "auto": "The score adds the share of the query that the passage covers and the standard deviations by which its "
+    "meaning is closer than the mean, each by its weight, and what it borrows from better hits",
     "rrf": "The score adds weight / (k + rank) for each list",
     "convex": "The score adds each list's score, scaled from 0 to 1, by weight",
     "keyword": "The score is BM25",
@@ -23,9 +23,11 @@ METHODS = {
 }
 
 
-def explain(db: Db, trace: Trace) -> ExplainReply:
-    results = explain_hits(db, trace, trace.choice.hits[: len(trace.reply["results"])])
-    weighed = sorted(trace.keyword.clauses, key=lambda weighed: -weighed.importance)[:MOST_TERMS_LISTED]
+def explain(trace: Trace) -> ExplainReply:
+    results = explain_hits(trace, trace.choice.hits[: len(trace.reply["results"])])
+    weighed = sorted(trace.ranking.candidates.keyword.clauses, key=lambda weighed: -weighed.importance)[
+        :MOST_TERMS_LISTED
+    ]
     terms = [
         QueryTerm(
             term=w.clause.label,
@@ -47,27 +49,37 @@ def explain(db: Db, trace: Trace) -> ExplainReply:
     )
 
 
-def explain_hits(db: Db, trace: Trace, hits: Sequence[Fused]) -> list[ExplainedHit]:
-    ids = [hit.id for hit in hits]
-    rows, terms = passage_rows(db, ids), trace.keyword.term_scores(ids)
-    return [_explained(hit, rows[hit.id], terms[hit.id]) for hit in hits]
+def explain_hits(trace: Trace, hits: Sequence[Fused]) -> list[ExplainedHit]:
+    candidates, ids = trace.ranking.candidates, [hit.id for hit in hits]
+    rows, terms = candidates.rows(ids), candidates.keyword.term_scores(ids)
+    return [_explained(hit, rows[hit.id], terms[hit.id], candidates) for hit in hits]
 
 
 def standing(hit: ExplainedHit) -> str:
     """Such as: its keyword rank 3 gives 2.1 and its vector rank 1 gives 4."""
-    phrases = []
-    for part in hit["parts"]:
-        if part["name"].endswith("_pending"):
-            phrases.append(f"a stand-in for its pending vector gives {part['contribution']:.3g}")
-        elif part["raw"] is None:
-            phrases.append(f"the {part['name']} list does not have it")
-        else:
-            place = f"rank {part['rank']}" if part["rank"] else "score, too low for that list's candidates,"
-            phrases.append(f"its {part['name']} {place} gives {part['contribution']:.3g}")
-    return " and ".join(phrases)
+    *others, last = map(_in_words, hit["parts"])
+    return f"{', '.join(others)} and {last}" if others else last
 
 
-def _explained(hit: Fused, row: Row, terms: dict[str, float]) -> ExplainedHit:
+def quoted(words: Sequence[str]) -> str:
+    return " or ".join(f"“{word}”" for word in words[:MOST_TERMS_IN_A_SENTENCE])
+
+
+def _in_words(part: ScorePart) -> str:
+    gives = f"gives {part['contribution']:.3g}"
+    if part["name"] == "document":
+        return f"a better passage of its document ({part['via']['location']}) {gives}"
+    if part["name"] == "similar":
+        return f"its likeness to {part['via']['document']} ({part['via']['location']}) {gives}"
+    if part["name"].endswith("_pending"):
+        return f"a stand-in for its pending vector {gives}"
+    if part["raw"] is None:
+        return f"the {part['name']} list does not have it"
+    place = f"rank {part['rank']}" if part["rank"] else "score, too low for that list's candidates,"
+    return f"its {part['name']} {place} {gives}"
+
+
+def _explained(hit: Fused, row: Row, terms: dict[str, float], candidates: Candidates) -> ExplainedHit:
     best_terms = sorted(terms.items(), key=lambda term: -term[1])[:MOST_TERMS_LISTED]
     return ExplainedHit(
         id=row["public_id"],
@@ -76,33 +88,41 @@ def _explained(hit: Fused, row: Row, terms: dict[str, float]) -> ExplainedHit:
         location=location(row["first_line"], row["last_line"]),
         score=rounded(hit.score),
         terms={term: rounded(score) for term, score in best_terms},
-        parts=[
-            ScorePart(name=name, rank=rank, raw=None if raw is None else rounded(raw), contribution=rounded(value))
-            for name, rank, raw, value in hit.parts
-        ],
+        parts=[_part(part, candidates) for part in hit.parts],
     )
+
+
+def _part(part: Contribution, candidates: Candidates) -> ScorePart:
+    raw = None if part.raw is None else rounded(part.raw)
+    shown = ScorePart(name=part.name, rank=part.rank, raw=raw, contribution=rounded(part.value))
+    if part.via is not None:
+        (row,) = candidates.rows([part.via]).values()
+        lines = location(row["first_line"], row["last_line"])
+        shown["via"] = Lender(id=row["public_id"], document=row["key"], location=lines)
+    return shown
 
 
 def _fusion(trace: Trace) -> dict[str, str | float]:
     ranking, arguments = trace.ranking, trace.ranking.arguments
-    if arguments.mode != "hybrid":
-        return {"method": arguments.mode, "candidates": trace.depth}
-    keyword_weight, vector_weight = map(rounded, ranking.weights)
-    fusion: dict[str, str | float] = {
-        "method": arguments.fusion,
-        "candidates": trace.depth,
-        "keyword_weight": keyword_weight,
-        "vector_weight": vector_weight,
-    }
+    is_hybrid = arguments.mode == "hybrid"
+    fusion: dict[str, str | float] = {"method": arguments.fusion if is_hybrid else arguments.mode}
+    fusion |= {"candidates": ranking.depth} | ({"tuned": True} if trace.is_tuned else {})
+    if trace.before_rerank is not None:
+        fusion["reranked"] = sum("rerank" in hit.ranks for hit in trace.fused)
+    if not is_hybrid:
+        return fusion
+    numbers = dict(zip(("keyword_weight", "vector_weight"), ranking.weights, strict=True))
+    if arguments.fusion == "convex" or arguments.alpha is not None:
+        numbers["alpha"] = 0.5 if arguments.alpha is None else arguments.alpha
     if arguments.fusion == "rrf":
         fusion["rrf_k"] = arguments.rrf_k
-    if arguments.fusion == "convex" or arguments.alpha is not None:
-        fusion["alpha"] = 0.5 if arguments.alpha is None else arguments.alpha
     if arguments.fusion == "auto":
-        fusion |= {"full_match_worth": FULL_KEYWORD_MATCH, "full_match_bm25": rounded(trace.keyword.full_score)}
-        if ranking.vector:
-            fusion |= {"mean_cosine": rounded(ranking.vector.mean), "cosine_deviation": rounded(ranking.vector.spread)}
-    return fusion
+        numbers["full_match_bm25"] = ranking.candidates.keyword.full_score
+    if ranking.vector and (trust := ranking.trust):
+        numbers |= {"vector_trust": trust.weight, "legibility": trust.legibility, "standout": trust.standout}
+        numbers |= {"unrelated_cosine": ranking.vector.scale.unrelated, "related_cosine": ranking.vector.scale.related}
+        numbers |= dict(zip(("mean_closeness", "closeness_deviation"), ranking.vector.background, strict=True))
+    return fusion | {name: rounded(number) for name, number in numbers.items()}
 
 
 def _sentences(trace: Trace, method: str, results: list[ExplainedHit], terms: list[QueryTerm]) -> list[str]:
@@ -117,5 +137,14 @@ def _sentences(trace: Trace, method: str, results: list[ExplainedHit], terms: li
     else:
         sentences.append("Nothing was returned.")
     if unknown := [term["term"] for term in terms if not term["passages"] and term["kind"] != "phrase"]:
-        sentences.append(f"No passage holds {' or '.join(f'“{term}”' for term in unknown[:MOST_TERMS_IN_A_SENTENCE])}.")
-    return [*sentences, f"Searched {counted(len(trace.allowed.rows), 'passage')}.", f"{METHODS[method]}."]
+        sentences.append(f"No passage holds {quoted(unknown)}.")
+    trust = trace.ranking.trust
+    if trust and (trust.legibility < POOR_LEGIBILITY or trust.standout < FAINT_STANDOUT):
+        cause = (
+            "the model reads this query poorly" if trust.legibility < POOR_LEGIBILITY else "no passage stands out in it"
+        )
+        sentences.append(f"The vector list has {trust.weight:.0%} of its full weight, since {cause}.")
+    sentences += [f"Searched {counted(len(trace.ranking.candidates.allowed.rows), 'passage')}.", f"{METHODS[method]}."]
+    if trace.before_rerank is not None:
+        sentences.append("The reranker adds to the score of the best candidates.")
+    return sentences + (["The setting is the one that `whyrank tune` stored."] if trace.is_tuned else [])

@@ -11,10 +11,11 @@ from whyrank.access import View, is_under, with_folders
 from whyrank.arguments import MOST_TOKENS, ExplainArguments, SearchArguments
 from whyrank.config import resolve_path
 from whyrank.errors import ModelError
-from whyrank.explanation.explain import explain_hits, standing
+from whyrank.explanation.explain import MOST_TERMS_LISTED, explain_hits, quoted, standing
+from whyrank.fusion.fuse import Fused
 from whyrank.replies import LostAt, Remedy, Target
-from whyrank.retrieval.lookup import find_document, only_sources, passage_rows, visible_sources
-from whyrank.retrieval.ranking import choose
+from whyrank.retrieval.choice import choose
+from whyrank.retrieval.lookup import find_document, only_sources, visible_sources
 from whyrank.retrieval.search import Trace
 from whyrank.stores.catalog import Db, as_json
 
@@ -22,9 +23,12 @@ GREATEST_LIMIT = 100
 MODEST_LIMIT = 20
 TOKENS_A_HIT = 200
 WORD = re.compile(r"[^\W\d_]{4,20}")
+LISTS = {"keyword": 0.2, "vector": 0.8}
+"""Each with an alpha that leans its way."""
 STAGES: dict[LostAt, str] = {
     "candidates": "is among neither list's candidates",
     "fusion": "is below the limit",
+    "rerank": "was among the results until the reranker moved it down",
     "duplicate": "was folded into a hit with the same text",
     "per_document": "lost its place to better passages of its own document",
     "budget": "did not fit into max_tokens",
@@ -33,9 +37,11 @@ Change = tuple[str, dict[str, Any]]
 
 
 def explain_target(
-    db: Db, view: View, arguments: ExplainArguments, trace: Trace, search: Callable[[SearchArguments], Trace]
+    arguments: ExplainArguments, trace: Trace, search: Callable[[SearchArguments], Trace]
 ) -> tuple[Target, str]:
-    """The target's fate, and the same in a sentence or two."""
+    """The target's fate, and the same in a few sentences."""
+    candidates = trace.ranking.candidates
+    db, view = candidates.db, candidates.view
     name = arguments.target or ""
     found = find_document(db, view, name, arguments.source)
     if found is None:
@@ -49,33 +55,52 @@ def explain_target(
     shown = _shown(trace)
     best = next((hit for hit in trace.choice.hits if hit.id in wanted), candidate)
     best = best or next(hit for hit in trace.ranking.fused(also=ids) if hit.id in wanted)
-    (explained,) = explain_hits(db, trace, [best])
-    words = [weighed.clause.label for weighed in trace.keyword.clauses if weighed.clause.kind == "word"]
-    target = cast(Target, {**explained, "missing_terms": [word for word in words if word not in explained["terms"]]})
+    (explained,) = explain_hits(trace, [best])
+    weighed = sorted(candidates.keyword.clauses, key=lambda weighed: -weighed.importance)
+    words = dict.fromkeys(w.clause.label for w in weighed if w.clause.kind == "word")
+    held = candidates.keyword.term_scores([best.id])[best.id]
+    missing = [word for word in words if word not in held]
+    target = cast(Target, {**explained, "missing_terms": missing[:MOST_TERMS_LISTED]})
     place = f"{explained['document']} ({explained['location']})"
     if best.id in shown:
         target["rank"] = shown.index(best.id) + 1
         return target, f"The target, {place}, is result {target['rank']}."
 
-    if not trace.ranking.snapshot.passages.among(ids, trace.allowed).any():
+    if not candidates.snapshot.passages.among(ids, candidates.allowed).any():
         target["lost_at"], sentence = "filter", f"The target, {place}, is shut out by `where` or `sources`."
     else:
-        target["lost_at"] = "candidates"
+        target["lost_at"] = _stage(trace, best, wanted) if candidate else "candidates"
         if candidate:
-            unlimited = choose(
-                trace.fused, trace.ranking.snapshot, arguments.model_copy(update={"limit": len(trace.fused)})
-            )
-            target["rank"] = (unlimited.hits if best in unlimited.hits else trace.fused).index(best) + 1
-            is_chosen = best in trace.choice.hits
-            target["lost_at"] = "budget" if is_chosen else trace.choice.passed_over.get(best.id, "fusion")
+            unlimited = choose(trace.fused, candidates, len(trace.fused), arguments.per_document).hits
+            target["rank"] = (unlimited if best in unlimited else trace.fused).index(best) + 1
         rank = f", at rank {target['rank']}" if candidate else ""
         sentence = f"The target, {place}{rank}, {STAGES[target['lost_at']]}: {standing(explained)}."
+        if missing and target["lost_at"] in ("candidates", "fusion", "rerank"):
+            sentence += f" It does not hold {quoted(missing)}."
     if target["lost_at"] == "duplicate":
-        target["remedy"] = Remedy(text="Its text is in the results already, under the hit that lists it in also_in.")
+        target["remedy"] = Remedy(text=_where_folded(trace, best.id))
     else:
-        changes = _changes(arguments, target, trace, passage_rows(db, [best.id])[best.id])
+        changes = _changes(arguments, target, trace, candidates.rows([best.id])[best.id])
         target["remedy"] = _first_that_works(arguments, changes, wanted, search)
     return target, f"{sentence} {target['remedy']['text']}"
+
+
+def _stage(trace: Trace, best: Fused, wanted: set[int]) -> LostAt:
+    """For a target that was a candidate."""
+    if best in trace.choice.hits:
+        return "budget"
+    if trace.choice.passed_over.get(best.id) == "duplicate":
+        return "duplicate"
+    arguments = trace.ranking.arguments
+    before = choose(trace.before_rerank or [], trace.ranking.candidates, arguments.limit, arguments.per_document)
+    if any(hit.id in wanted for hit in before.hits):
+        return "rerank"
+    return trace.choice.passed_over.get(best.id, "fusion")
+
+
+def _where_folded(trace: Trace, passage: int) -> str:
+    rank = next(rank for rank, hit in enumerate(trace.choice.hits, 1) if passage in trace.choice.copies.get(hit.id, []))
+    return f"Its text is in the results already, as result {rank}."
 
 
 def _shown(trace: Trace) -> list[int]:
@@ -85,7 +110,7 @@ def _shown(trace: Trace) -> list[int]:
 def _first_that_works(
     arguments: ExplainArguments, changes: Iterator[Change], wanted: set[int], search: Callable[[SearchArguments], Trace]
 ) -> Remedy:
-    given = arguments.model_dump(exclude_defaults=True, exclude={"target", "source"})
+    given = arguments.model_dump(exclude_unset=True, exclude={"target", "source"})
     for advice, change in changes:
         tried = SearchArguments.model_construct(**given | change)
         try:
@@ -93,7 +118,7 @@ def _first_that_works(
         except ModelError:
             continue
         if ranks := [rank for rank, passage in enumerate(shown, 1) if passage in wanted]:
-            return Remedy(text=f"{advice}, it is result {ranks[0]}.", arguments=tried.model_dump(exclude_defaults=True))
+            return Remedy(text=f"{advice}, it is result {ranks[0]}.", arguments=tried.model_dump(exclude_unset=True))
     return Remedy(text="No small change to the search returns it. Fetch it, and search for the words that it uses.")
 
 
@@ -113,7 +138,7 @@ def _changes(arguments: ExplainArguments, target: Target, trace: Trace, passage:
 
 def _ranking_changes(arguments: ExplainArguments, target: Target, trace: Trace, passage: Row) -> Iterator[Change]:
     def setting(**change: Any) -> Change:
-        return " and ".join(f"{name}={value}" for name, value in change.items()), change
+        return " and ".join(f"{name}={str(value).lower()}" for name, value in change.items()), change
 
     def reaching(rank: int, **change: Any) -> Change:
         tokens = min(TOKENS_A_HIT * rank, MOST_TOKENS)
@@ -122,13 +147,18 @@ def _ranking_changes(arguments: ExplainArguments, target: Target, trace: Trace, 
     if target["lost_at"] == "budget":
         yield setting(max_tokens=min(2 * arguments.max_tokens, MOST_TOKENS))
         yield setting(max_tokens=MOST_TOKENS)
+    if target["lost_at"] == "rerank":
+        yield setting(rerank=False)
     if target["lost_at"] == "per_document":
         yield setting(per_document=min(max(arguments.limit, arguments.per_document + 1), GREATEST_LIMIT))
+    places = {part["name"]: part["rank"] for part in target["parts"] if part["name"] in LISTS and part["rank"]}
+    if places and arguments.mode == "hybrid" and trace.ranking.vector:
+        yield setting(alpha=LISTS[min(places, key=places.__getitem__)])
     # A vector search waits for the model, so it is tried only if the model has just answered.
     modes = ["hybrid", "keyword", *(["vector"] if trace.ranking.vector else [])]
     yield from (setting(mode=mode) for mode in modes if mode != arguments.mode)
     ranks: list[tuple[int, dict[str, str]]] = [(target.get("rank", 0), {})]
-    ranks += [(part["rank"] or 0, {"mode": part["name"]}) for part in target["parts"] if part["name"] != arguments.mode]
+    ranks += [(rank, {"mode": name}) for name, rank in places.items() if name != arguments.mode]
     ranks = sorted((way for way in ranks if arguments.limit < way[0] <= GREATEST_LIMIT), key=lambda way: way[0])
     yield from (reaching(rank, **mode) for rank, mode in ranks if rank <= MODEST_LIMIT)
     words = _telling_words(trace, passage)
@@ -140,8 +170,9 @@ def _ranking_changes(arguments: ExplainArguments, target: Target, trace: Trace, 
 
 def _telling_words(trace: Trace, passage: Row) -> list[str]:
     """The passage's words that the query lacks, by their weight in it."""
-    asked = {weighed.clause.variants for weighed in trace.keyword.clauses}
-    own = trace.keyword.for_query(" ".join(WORD.findall(passage["text"].lower())))
+    keyword = trace.ranking.candidates.keyword
+    asked = {weighed.clause.variants for weighed in keyword.clauses}
+    own = keyword.for_query(" ".join(WORD.findall(passage["text"].lower())))
     usable = [weighed for weighed in own.clauses if weighed.query and weighed.clause.variants not in asked]
     return [weighed.clause.label for weighed in sorted(usable, key=lambda weighed: -weighed.importance)]
 

@@ -3,6 +3,8 @@
 import json
 import time
 
+from whyrank.access import View
+from whyrank.arguments import PASSAGE_TOKENS
 from whyrank.errors import InvalidInputError
 from whyrank.indexing.backlog import POLL_SECONDS, Rounds
 from whyrank.indexing.models import Models, made_by, probe_of
@@ -14,10 +16,10 @@ from whyrank.models.spec import canonical_name
 from whyrank.records import Document, Progress
 from whyrank.stores.catalog import Db, as_json, bump
 from whyrank.stores.index import Index
+from whyrank.stores.selection import in_view
 from whyrank.stores.sources import all_sources
 from whyrank.stores.spaces import Space, all_spaces, count_queued
 
-PASSAGE_TOKENS = range(64, 2049)
 DOCUMENTS_A_BATCH = 200
 
 
@@ -43,6 +45,17 @@ def reindex(index: Index, models: Models, model: str | None, passage_tokens: int
         with index.lock("vectors"):
             index.delete_spaces_except({space.id})
         keep_up(index, space.id, is_idle=True)
+
+
+def copy_documents(index: Index, view: View, empty: Index, passage_tokens: int, progress: Progress) -> None:
+    """Those in view, split at another size, under sources of the same ids. Their vectors are left to `reindex`."""
+    visible = in_view(view)
+    with index.catalog.read() as db:
+        with empty.catalog.write() as copy:
+            for source in db.execute("SELECT * FROM sources"):
+                copy.execute(f"INSERT INTO sources VALUES ({', '.join('?' * len(source))})", source)
+        ids = [id_ for (id_,) in db.execute(f"SELECT id FROM documents AS d WHERE {visible.text}", visible.parameters)]
+        _put_again(db, ids, empty, passage_tokens, progress)
 
 
 def _space_for(index: Index, embedder: Embedder) -> Space:
@@ -82,9 +95,15 @@ def _split_again(index: Index, passage_tokens: int, progress: Progress) -> None:
     with writing(index) as batch:
         batch.db.execute("UPDATE state SET passage_tokens = ?", (passage_tokens,))
         ids = [id_ for (id_,) in batch.db.execute("SELECT id FROM documents")]
+    _put_again(None, ids, index, passage_tokens, progress)
+
+
+def _put_again(origin: Db | None, ids: list[int], index: Index, passage_tokens: int, progress: Progress) -> None:
+    """Without an `origin`, each document is read from the index itself, in the transaction that replaces it."""
     for start in range(0, len(ids), DOCUMENTS_A_BATCH):
         with writing(index) as batch:
-            for source, prepared in _prepared_again(batch.db, ids[start : start + DOCUMENTS_A_BATCH], passage_tokens):
+            some = ids[start : start + DOCUMENTS_A_BATCH]
+            for source, prepared in _prepared_again(origin or batch.db, some, passage_tokens):
                 batch.put(source, prepared)
         progress("reading", min(start + DOCUMENTS_A_BATCH, len(ids)), len(ids))
 

@@ -1,7 +1,7 @@
 """Texts to unit vectors, whatever runs the model."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import NamedTuple, Protocol, TypeAlias
@@ -9,6 +9,7 @@ from typing import NamedTuple, Protocol, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from whyrank.models.graph import batches_by_length
 from whyrank.models.spec import ModelSpec, Role
 
 Vectors: TypeAlias = NDArray[np.float32]
@@ -46,11 +47,17 @@ class Embedder:
             owners += [owner] * len(fitted)
             pieces += fitted
         sums = np.zeros((len(texts), len(self.spec.probe)), np.float32)
-        batches = list(self._batches(pieces))
+        batches = list(batches_by_length([len(piece.token_ids) for piece in pieces], self.runtime.batch_tokens))
         vectors = unit(self.runtime.run([[pieces[at] for at in batch] for batch in batches], role))
         for at, vector in zip(chain.from_iterable(batches), vectors, strict=True):
             sums[owners[at]] += vector * len(pieces[at].token_ids)
         return unit(sums)
+
+    def reading_of(self, text: str) -> tuple[float, float]:
+        """The share of its tokens that the model knows, and their mean length in bytes."""
+        ids = self.runtime.tokenize([text])[0]
+        count = max(1, len(ids) - self.spec.special_tokens)
+        return 1 - sum(id_ == self.spec.unknown_id for id_ in ids) / count, len(text.encode()) / count
 
     def _fitted(self, texts: list[str], role: Role) -> list[list[Piece]]:
         prompt = self.spec.prompts[role]
@@ -62,17 +69,6 @@ class Embedder:
                 shares = _even_shares(text, math.ceil(len(ids) / (0.95 * self.spec.window)))
                 fitted.append([piece for pieces in self._fitted(shares, role) for piece in pieces])
         return fitted
-
-    def _batches(self, pieces: list[Piece]) -> Iterator[list[int]]:
-        """Pieces of like length together, so that little is spent on padding."""
-        batch: list[int] = []
-        for at in sorted(range(len(pieces)), key=lambda at: len(pieces[at].token_ids)):
-            if batch and (len(batch) + 1) * len(pieces[at].token_ids) > self.runtime.batch_tokens:
-                yield batch
-                batch = []
-            batch.append(at)
-        if batch:
-            yield batch
 
 
 def unit(vectors: Vectors) -> Vectors:

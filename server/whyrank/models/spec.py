@@ -6,16 +6,16 @@ import os
 import re
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import ClassVar, Literal, Self, TypeAlias
 
-from platformdirs import user_cache_path
-
-from whyrank.config import resolve_path
+from whyrank.config import cache_folder, resolve_path
 from whyrank.errors import UnknownModelError
 
 DEFAULT_MODEL = "ibm-granite/granite-embedding-97m-multilingual-r2"
+DEFAULT_RERANKER = "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1"
+SPEC_FILE = "spec.json"
 HUB_NAME = re.compile(r"(?:\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
-PREPARATION_VERSION = 1
+PREPARATION_VERSION = 2
 """Raise it with any change to the export or the spec, and models are prepared again."""
 PROBE = "On 3 March the harbour office moved its tide tables online, and the ferry now leaves at 07:45. " * 4
 """Its vector is a model's fingerprint."""
@@ -28,49 +28,70 @@ QUIET_LIBRARIES = {
     "TRANSFORMERS_VERBOSITY": "error",
 }
 
+Kind: TypeAlias = Literal["model", "reranker"]
 Role: TypeAlias = Literal["query", "document"]
+
+DEFAULTS = {"model": DEFAULT_MODEL, "reranker": DEFAULT_RERANKER}
+USUAL_PUBLISHERS = {"model": "sentence-transformers", "reranker": "cross-encoder"}
 
 
 @dataclass(frozen=True)
-class ModelSpec:
+class Spec:
+    kind: ClassVar[Kind]
     name: str
     window: int
-    prompts: dict[Role, str]
     pad_id: int
     probe: list[float]
-    unrelated_cosine: float
-    related_cosine: float
-    """Typical cosines of a question to a passage on another subject and to its answer: the model's own scale."""
+    """What the model gives for a fixed input."""
     is_exported: bool
 
     def save(self, folder: Path) -> None:
         """The spec appears last and at once, so a folder that has one is complete."""
         draft = folder / "spec.draft"
         draft.write_text(json.dumps(asdict(self)), "utf-8")
-        draft.replace(folder / "spec.json")
+        draft.replace(folder / SPEC_FILE)
 
     @classmethod
-    def load(cls, folder: Path) -> "ModelSpec | None":
-        file = folder / "spec.json"
+    def load(cls, folder: Path) -> Self | None:
+        file = folder / SPEC_FILE
         return cls(**json.loads(file.read_text("utf-8"))) if file.exists() else None
 
 
-def canonical_name(name: str) -> str:
+@dataclass(frozen=True)
+class ModelSpec(Spec):
+    kind = "model"
+    prompts: dict[Role, str]
+    special_tokens: int
+    """How many the tokenizer adds to each text."""
+    unknown_id: int | None
+    unrelated_cosine: float
+    related_cosine: float
+    """Typical cosines of a question to a passage on another subject and to its answer: the model's own scale."""
+
+
+@dataclass(frozen=True)
+class RerankerSpec(Spec):
+    kind = "reranker"
+    takes_token_types: bool
+    scale: float
+    """By how much an answer's logit typically passes that of a passage on another subject."""
+
+
+def canonical_name(name: str, kind: Kind = "model") -> str:
     """A folder's resolved path, or the hub's full name."""
     if name and (folder := resolve_path(name)).is_dir():
         return str(folder)
     if not HUB_NAME.fullmatch(name):
         raise UnknownModelError(
-            f"There is no model folder {name!r}. Give a folder that exists, or a name such as {DEFAULT_MODEL}."
+            f"There is no {kind} folder {name!r}. Give a folder that exists, or a name such as {DEFAULTS[kind]}."
         )
-    return name if "/" in name else f"sentence-transformers/{name}"
+    return name if "/" in name else f"{USUAL_PUBLISHERS[kind]}/{name}"
 
 
-def prepared_folder(name: str) -> Path:
+def prepared_folder(name: str, kind: Kind = "model") -> Path:
     identity = f"{PREPARATION_VERSION} {name}"
     if os.path.isabs(name):  # A local model may be trained further in place.
         files = sorted((str(file), file.stat().st_mtime_ns) for file in Path(name).rglob("*") if file.is_file())
         identity += repr(files)
     digest = hashlib.sha256(os.fsencode(identity)).hexdigest()[:12]
-    cache = os.environ.get("WHYRANK_CACHE") or user_cache_path("whyrank", appauthor=False)
-    return resolve_path(cache) / "models" / f"{Path(name).name}-{digest}"
+    return cache_folder() / f"{kind}s" / f"{Path(name).name}-{digest}"

@@ -9,7 +9,7 @@ import numpy as np
 from tokenizers import Tokenizer
 
 from whyrank.models.embedder import Piece, Vectors
-from whyrank.models.spec import QUIET_LIBRARIES, Role
+from whyrank.models.spec import QUIET_LIBRARIES, Kind, Role
 
 
 def chosen_device() -> str:
@@ -23,14 +23,13 @@ def chosen_device() -> str:
     return "cuda" if torch.cuda.is_available() else "cpu"
 
 
-def load_reference(name: str, device: str, *, may_download: bool) -> Any:
+def load_reference(name: str, device: str, *, may_download: bool, kind: Kind = "model") -> Any:
     os.environ.update(QUIET_LIBRARIES)
     import torch
-    from sentence_transformers import SentenceTransformer
+    from sentence_transformers import CrossEncoder, SentenceTransformer
 
-    return SentenceTransformer(
-        name, device=device, local_files_only=not may_download, model_kwargs={"dtype": torch.float32}
-    ).eval()
+    load: Any = SentenceTransformer if kind == "model" else CrossEncoder
+    return load(name, device=device, local_files_only=not may_download, model_kwargs={"dtype": torch.float32}).eval()
 
 
 def plain_tokenizer(model: Any) -> Tokenizer | None:

@@ -3,8 +3,9 @@
 from whyrank.access import View
 from whyrank.arguments import SearchArguments
 from whyrank.filters import parse_condition
+from whyrank.retrieval.candidates import Candidates
+from whyrank.retrieval.choice import Choice
 from whyrank.retrieval.lookup import common_values
-from whyrank.retrieval.ranking import Choice
 from whyrank.stores.catalog import Db
 from whyrank.stores.selection import in_scope
 
@@ -12,11 +13,11 @@ VALUES_SHOWN = 5
 LONGEST_VALUE = 40
 
 
-def no_match_hint(db: Db, view: View, arguments: SearchArguments, in_view: int, allowed: int, choice: Choice) -> str:
-    """`in_view` and `allowed` count the passages before and after the filters."""
-    if not in_view:
+def no_match_hint(candidates: Candidates, arguments: SearchArguments, choice: Choice) -> str:
+    db, view = candidates.db, candidates.view
+    if not len(candidates.background.rows):
         return _empty_view(db, view)
-    if not allowed:
+    if not len(candidates.allowed.rows):
         hint = "No document passes the filters."
         for field in list(dict.fromkeys(parse_condition(text).field for text in arguments.where))[:3]:
             values = [value[:LONGEST_VALUE] for value in common_values(db, view, field, VALUES_SHOWN)]

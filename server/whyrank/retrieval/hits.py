@@ -1,30 +1,27 @@
 """The chosen passages as a reply that keeps within its budget."""
 
+from collections.abc import Collection
 from sqlite3 import Row
 
 from whyrank.filters import format_instant
-from whyrank.fusion import Fused
+from whyrank.fusion.fuse import Fused
 from whyrank.replies import BYTES_A_TOKEN, Copy, Hit, Match, SearchReply, counted, rounded, size_of
+from whyrank.retrieval.candidates import Candidates
+from whyrank.retrieval.choice import Choice
 from whyrank.retrieval.excerpts import excerpt, stems_to_show
-from whyrank.retrieval.keyword_list import KeywordList
-from whyrank.retrieval.lookup import location, passage_rows, url_of
-from whyrank.retrieval.ranking import Choice
-from whyrank.stores.catalog import Db
+from whyrank.retrieval.lookup import location, url_of
 
 LEAST_TEXT_BYTES = 48
-MOST_COPIES_LISTED = 5
 SPARE_BYTES = 8
 """For each hit, since its location is known only after its text is cut."""
 TEXT_WAS_CUT = "Text marked … was cut to fit max_tokens; fetch a hit's id for all of it."
 
 
-def build_reply(
-    db: Db, choice: Choice, keyword: KeywordList, max_tokens: int, match: Match, notes: list[str]
-) -> SearchReply:
-    copies = [copy for folded in choice.copies.values() for copy in folded]
-    rows = passage_rows(db, [hit.id for hit in choice.hits] + copies)
+def build_reply(candidates: Candidates, choice: Choice, max_tokens: int, match: Match, notes: list[str]) -> SearchReply:
+    rows = candidates.rows([hit.id for hit in choice.hits])
     hits = [
-        _hit(fused, rows[fused.id], [rows[id_] for id_ in choice.copies.get(fused.id, [])]) for fused in choice.hits
+        _hit(fused, rows[fused.id], candidates.rows(choice.copies_to_list(fused, candidates)).values())
+        for fused in choice.hits
     ]
     reply = SearchReply(results=hits, match=match, notes=notes)
     budget = max_tokens * BYTES_A_TOKEN
@@ -44,7 +41,7 @@ def build_reply(
         count -= 1
     del hits[count:]
     share = _fair_share(sizes[:count], room)
-    stems = stems_to_show(keyword.clauses)
+    stems = stems_to_show(candidates.keyword.clauses)
     for hit, size, fused in zip(hits, sizes, choice.hits, strict=False):
         if size > share:
             row, whole = rows[fused.id], hit["text"]
@@ -65,7 +62,7 @@ def _fair_share(sizes: list[int], room: int) -> int:
     return max(sizes, default=0)
 
 
-def _hit(fused: Fused, row: Row, copies: list[Row]) -> Hit:
+def _hit(fused: Fused, row: Row, copies: Collection[Row]) -> Hit:
     text = row["text"].rstrip()
     hit = Hit(
         id=row["public_id"],
@@ -79,8 +76,6 @@ def _hit(fused: Fused, row: Row, copies: list[Row]) -> Hit:
         ranks=fused.ranks,
         modified=format_instant(row["modified"])[:10],
     )
-    elsewhere = {copy["document"]: copy for copy in copies if copy["document"] != row["document"]}
-    if elsewhere:
-        listed = list(elsewhere.values())[:MOST_COPIES_LISTED]
-        hit["also_in"] = [Copy(document=copy["key"], source=copy["source_name"]) for copy in listed]
+    if copies:
+        hit["also_in"] = [Copy(document=copy["key"], source=copy["source_name"]) for copy in copies]
     return hit

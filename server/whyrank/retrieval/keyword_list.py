@@ -35,6 +35,8 @@ class KeywordList:
     def __init__(self, snapshot: Snapshot, query: str, allowed: Selection, background: Selection) -> None:
         self._snapshot, self._reader = snapshot, snapshot.keywords
         self._text, self._allowed, self._background = query, allowed, background
+        self._tops: dict[int, dict[int, float]] = {}
+        self._known: dict[int, float | None] = {}
 
     def for_query(self, query: str) -> "KeywordList":
         return KeywordList(self._snapshot, query, self._allowed, self._background)
@@ -54,6 +56,12 @@ class KeywordList:
         return sum(weighed.importance for weighed in counted) or 1.0
 
     def top(self, depth: int) -> dict[int, float]:
+        if depth not in self._tops:
+            self._tops[depth] = self._top(depth)
+            self._known |= self._tops[depth]
+        return self._tops[depth]
+
+    def _top(self, depth: int) -> dict[int, float]:
         if self._query is None:
             return {}
         query = within(self._query, self._allowed.keyword_filter)
@@ -68,7 +76,9 @@ class KeywordList:
 
     def scores(self, passages: Sequence[int]) -> dict[int, float]:
         """Only for those that match."""
-        return self._scores(self._query, passages)
+        unknown = [id_ for id_ in passages if id_ not in self._known]
+        self._known |= dict.fromkeys(unknown) | self._scores(self._query, unknown)
+        return {id_: score for id_ in passages if (score := self._known[id_]) is not None}
 
     def term_scores(self, passages: Sequence[int]) -> dict[int, dict[str, float]]:
         """Each passage's score by clause, from the very queries that the whole score sums."""

@@ -1,25 +1,45 @@
-"""Whether anything in the results fits the query at all."""
+"""Whether anything in the results fits the query at all. `benchmarks/match.py` measures these rules."""
 
-from whyrank.models.spec import ModelSpec
+import math
+
 from whyrank.replies import Match
 from whyrank.retrieval.ranking import Ranking
+from whyrank.retrieval.vector_list import VectorList
 
-STRONG_COVERAGE, LEAST_COVERAGE = 0.7, 0.35
-"""The best BM25 score, as a share of what a passage that holds the whole query would get."""
-STRONG_CLOSENESS, LEAST_CLOSENESS = 0.9, 0.6
-"""The best cosine, where 0 is the model's usual one for unrelated texts and 1 for a question and its answer."""
+STRONG_FIT, LEAST_FIT = 1.56, 0.82
+STRONG_COVERAGE_ALONE = 0.7
+RUNNER_UP = 20
+"""The rank whose closeness shows what this query reaches by chance."""
+COVERAGE_WORTH, COVERAGE_WORTH_IF_ILLEGIBLE = 0.5, 2.5
+CHANCE_A_DECADE, FEW_PASSAGES, MANY_PASSAGES = 0.1, 100, 10_000
+"""The more passages there are, the nearer some stranger comes."""
+LEAST_CLOSENESS_OF_A_WORD = 0.45
+"""One word is further from its answer than a question is."""
 
 
-def judge_match(ranking: Ranking, model: ModelSpec | None) -> Match:
-    coverage = closeness = 0.0
-    if ranking.keyword and ranking.keyword_top:
-        coverage = max(ranking.keyword_top.values()) / ranking.keyword.full_score
-    if model and ranking.vector_top:
-        scale = max(model.related_cosine - model.unrelated_cosine, 1e-6)
-        closeness = (max(ranking.vector_top.values()) - model.unrelated_cosine) / scale
-    if coverage >= STRONG_COVERAGE or closeness >= STRONG_CLOSENESS:
+def judge_match(ranking: Ranking) -> Match:
+    keyword = ranking.candidates.keyword
+    scores = ranking.keyword_top if ranking.keyword else keyword.scores(list(ranking.vector_top)[:RUNNER_UP])
+    coverage = max(scores.values(), default=0.0) / keyword.full_score
+    if ranking.vector is None or not ranking.vector_top:
+        # Keywords alone cannot rule out a passage that says the same in other words.
+        return "strong" if coverage >= STRONG_COVERAGE_ALONE else "weak" if scores else "none"
+    closeness, fit = fit_of(ranking, ranking.vector, coverage)
+    if fit >= STRONG_FIT or coverage >= 1:
         return "strong"
-    if coverage >= LEAST_COVERAGE or closeness >= LEAST_CLOSENESS:
+    is_one_word = len(keyword.clauses) == 1 and keyword.clauses[0].clause.label.isalpha()
+    could_be_pending = bool(scores) and not ranking.candidates.has_all_vectors
+    if fit >= LEAST_FIT or could_be_pending or (is_one_word and closeness >= LEAST_CLOSENESS_OF_A_WORD):
         return "weak"
-    # Keywords alone cannot rule out a passage that says the same in other words.
-    return "weak" if ranking.keyword_top and not ranking.vector_top else "none"
+    return "none"
+
+
+def fit_of(ranking: Ranking, vector: VectorList, coverage: float) -> tuple[float, float]:
+    """The best closeness, and the sum of all the evidence."""
+    cosines = list(ranking.vector_top.values())[:RUNNER_UP]
+    best, runner_up = (vector.reading.known_share * vector.scale.closeness([cosines[0], cosines[-1]])).tolist()
+    legibility = vector.reading.legibility(ranking.constants)
+    coverage_worth = legibility * COVERAGE_WORTH + (1 - legibility) * COVERAGE_WORTH_IF_ILLEGIBLE
+    passages = min(max(len(ranking.candidates.allowed.rows), FEW_PASSAGES), MANY_PASSAGES)
+    chance = CHANCE_A_DECADE * math.log10(passages / FEW_PASSAGES)
+    return best, best + (best - runner_up) + coverage_worth * coverage - chance

@@ -1,28 +1,41 @@
-"""One query's two lists and their fusion, and the choice of hits from it."""
+"""One query's lists, fused as the arguments say."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass
+from functools import cached_property
 
 from whyrank.arguments import SearchArguments
-from whyrank.fusion import Fused, Method, RankedList, fuse
+from whyrank.fusion.calibration import Constants, Trust, vector_trust
+from whyrank.fusion.fuse import Fused, Method, RankedList, fuse
+from whyrank.fusion.support import with_support
+from whyrank.retrieval.candidates import Candidates
 from whyrank.retrieval.keyword_list import KeywordList
-from whyrank.retrieval.snapshot import Snapshot
 from whyrank.retrieval.vector_list import VectorList
-
-FULL_KEYWORD_MATCH = 5.0
-"""Under `auto`, a passage that holds the whole query weighs as much as a cosine this many deviations above the mean."""
 
 
 @dataclass(frozen=True)
 class Ranking:
+    candidates: Candidates
     arguments: SearchArguments
-    snapshot: Snapshot
-    keyword: KeywordList | None
-    vector: VectorList | None
-    """Each is None if it took no part."""
-    keyword_top: dict[int, float]
-    vector_top: dict[int, float]
+    depth: int
+    constants: Constants
+
+    @property
+    def keyword(self) -> KeywordList | None:
+        """None if it takes no part, as for `vector`."""
+        return None if self.arguments.mode == "vector" else self.candidates.keyword
+
+    @property
+    def vector(self) -> VectorList | None:
+        return None if self.arguments.mode == "keyword" else self.candidates.vector
+
+    @property
+    def keyword_top(self) -> dict[int, float]:
+        return self.keyword.top(self.depth) if self.keyword else {}
+
+    @property
+    def vector_top(self) -> dict[int, float]:
+        return self.vector.top(self.depth) if self.vector else {}
 
     @property
     def method(self) -> Method:
@@ -31,8 +44,8 @@ class Ranking:
         return "calibrated" if self.arguments.fusion == "auto" else self.arguments.fusion
 
     @property
-    def weights(self) -> tuple[float, float]:
-        """Of the keyword and the vector list."""
+    def balance(self) -> tuple[float, float]:
+        """The weights that `alpha` gives the keyword and the vector list."""
         alpha = self.arguments.alpha
         if self.keyword is None or self.vector is None or (alpha is None and self.method != "convex"):
             return 1.0, 1.0
@@ -40,49 +53,51 @@ class Ranking:
         scale = 2 if self.method == "calibrated" else 1  # So that 0.5 is the default there too.
         return scale * (1 - alpha), scale * alpha
 
+    @cached_property
+    def trust(self) -> Trust | None:
+        if self.vector is None or self.method != "calibrated":
+            return None
+        best = self.vector.scale.closeness(max(self.vector_top.values(), default=0.0))
+        return vector_trust(self.vector.reading, float(self.vector.background.deviations(best)), self.constants)
+
+    @property
+    def weights(self) -> tuple[float, float]:
+        keyword, vector = self.balance
+        if self.method != "calibrated":
+            return keyword, vector
+        return keyword * self.constants.full_match_worth, vector * (self.trust.weight if self.trust else 1.0)
+
     def fused(self, also: Sequence[int] = ()) -> list[Fused]:
         """`also` are scored as well, though no list returned them."""
-        keyword_weight, vector_weight = self.weights
-        lists = []
-        if self.keyword:
-            scores = self.keyword_top
-            if self.method == "calibrated" or also:
-                others = [id_ for id_ in (*self.vector_top, *also) if id_ not in scores]
-                scores = self.keyword.scores(others) | scores
-            spread = self.keyword.full_score / FULL_KEYWORD_MATCH
-            lists.append(RankedList("keyword", list(self.keyword_top), scores, keyword_weight, spread=spread))
-        if self.vector:
-            others = [*self.keyword_top, *also]
-            scores = self.vector.scores(others) | self.vector_top
-            mean, spread, waiting = self.vector.mean, self.vector.spread, set(others) - scores.keys()
-            lists.append(RankedList("vector", list(self.vector_top), scores, vector_weight, mean, spread, waiting))
-        return fuse(lists, self.method, rrf_k=self.arguments.rrf_k, also=also)
+        lists = [self._keyword_list(self.keyword, also)] if self.keyword else []
+        lists += [self._vector_list(self.vector, also)] if self.vector else []
+        fused = fuse(lists, self.method, rrf_k=self.arguments.rrf_k, also=also)
+        if self.method != "calibrated":
+            return fused
+        ids = [hit.id for hit in fused]
+        mixing = min(self.balance)  # So that alpha 0 and 1 give one list's own order.
+        return with_support(
+            fused,
+            self.candidates.documents(ids),
+            self.vector.vectors(ids) if self.vector else None,
+            mixing * self.constants.document_share,
+            mixing * self.constants.similar_share,
+        )
 
+    def _keyword_list(self, keyword: KeywordList, also: Sequence[int]) -> RankedList:
+        top, weight = self.keyword_top, self.weights[0]
+        if self.method != "calibrated":
+            return RankedList("keyword", list(top), keyword.scores([*top, *also]), weight)
+        scores = keyword.scores([*top, *self.vector_top, *also])
+        coverage = {id_: score / keyword.full_score for id_, score in scores.items()}
+        return RankedList("keyword", list(top), scores, weight, coverage)
 
-@dataclass
-class Choice:
-    hits: list[Fused] = field(default_factory=list)
-    copies: dict[int, list[int]] = field(default_factory=dict)
-    """For a hit's passage, the passages with the same text that were folded into it."""
-    passed_over: dict[int, Literal["duplicate", "per_document"]] = field(default_factory=dict)
-
-
-def choose(fused: list[Fused], snapshot: Snapshot, arguments: SearchArguments) -> Choice:
-    rows = snapshot.passages.rows_of([hit.id for hit in fused])
-    documents, slots = snapshot.passages.documents[rows].tolist(), snapshot.passages.slots[rows].tolist()
-    choice = Choice()
-    shown_by_slot: dict[int, int] = {}  # Passages share a slot exactly when they have the same text and trail.
-    taken_from: dict[int, int] = {}
-    for hit, document, slot in zip(fused, documents, slots, strict=True):
-        if slot in shown_by_slot:
-            choice.copies.setdefault(shown_by_slot[slot], []).append(hit.id)
-            choice.passed_over[hit.id] = "duplicate"
-        elif len(choice.hits) == arguments.limit:
-            continue
-        elif taken_from.get(document, 0) == arguments.per_document:
-            choice.passed_over[hit.id] = "per_document"
-        else:
-            taken_from[document] = taken_from.get(document, 0) + 1
-            shown_by_slot[slot] = hit.id
-            choice.hits.append(hit)
-    return choice
+    def _vector_list(self, vector: VectorList, also: Sequence[int]) -> RankedList:
+        top, others, weight = self.vector_top, [*self.keyword_top, *also], self.weights[1]
+        scores = vector.scores(others) | top
+        waiting = set(others) - scores.keys()
+        if self.trust is None:
+            return RankedList("vector", list(top), scores, weight, waiting=waiting)
+        deviations = vector.background.deviations(vector.scale.closeness(list(scores.values())))
+        evidence = dict(zip(scores, deviations.tolist(), strict=True))
+        return RankedList("vector", list(top), scores, weight, evidence, waiting)

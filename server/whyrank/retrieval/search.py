@@ -11,19 +11,23 @@ from whyrank.access import View
 from whyrank.arguments import SearchArguments
 from whyrank.errors import ModelError
 from whyrank.filters import parse_condition
-from whyrank.fusion import Fused
+from whyrank.fusion.calibration import BUILT_IN, Constants
+from whyrank.fusion.fuse import Fused
 from whyrank.indexing.models import Models
 from whyrank.indexing.vectors import restore_copy
 from whyrank.indexing.writer import catch_up_keywords
 from whyrank.models.embedder import Embedder
 from whyrank.replies import SearchReply, counted
+from whyrank.retrieval.candidates import Candidates
+from whyrank.retrieval.choice import Choice, choose
 from whyrank.retrieval.hints import no_match_hint
 from whyrank.retrieval.hits import build_reply
 from whyrank.retrieval.keyword_list import KeywordList
 from whyrank.retrieval.lookup import check_fields, only_sources
 from whyrank.retrieval.match import judge_match
-from whyrank.retrieval.ranking import Choice, Ranking, choose
-from whyrank.retrieval.snapshot import Selection, Snapshot, Snapshots
+from whyrank.retrieval.ranking import Ranking
+from whyrank.retrieval.reranking import NotRerankedError, Patience, Reranking
+from whyrank.retrieval.snapshot import Snapshot, Snapshots
 from whyrank.retrieval.vector_list import VectorList
 from whyrank.stores.catalog import Db, read_state
 from whyrank.stores.index import Index
@@ -34,19 +38,23 @@ GREATEST_DEPTH = 25_600
 
 
 @dataclass(frozen=True)
-class Trace:
-    keyword: KeywordList
-    allowed: Selection
-    depth: int
+class Order:
     ranking: Ranking
+    before_rerank: list[Fused] | None
     fused: list[Fused]
     choice: Choice
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class Trace(Order):
+    is_tuned: bool
     reply: SearchReply
 
 
 class Searcher:
-    def __init__(self, index: Index, models: Models) -> None:
-        self._index, self._models = index, models
+    def __init__(self, index: Index, models: Models, reranking: Reranking) -> None:
+        self._index, self._models, self.reranking = index, models, reranking
         self._snapshots = Snapshots(index)
         self._beside = ThreadPoolExecutor(thread_name_prefix="whyrank-search")
         self._checked: Snapshot | None = None
@@ -64,57 +72,79 @@ class Searcher:
         with self._index.catalog.read() as db:
             yield db, self._snapshots.of(db, read_state(db))
 
-    def search(
-        self, db: Db, snapshot: Snapshot, view: View, arguments: SearchArguments, notes: list[str], wait: float | None
-    ) -> Trace:
-        """A hybrid search waits `wait` seconds for the model, and then answers by keyword."""
+    def gather(
+        self, db: Db, snapshot: Snapshot, view: View, arguments: SearchArguments, notes: list[str], patience: Patience
+    ) -> Candidates:
         conditions = tuple(map(parse_condition, arguments.where))
         check_fields(db, view, [condition.field for condition in conditions])
         allowed = snapshot.passages.select(db, only_sources(db, view, arguments.sources), conditions)
-        background = snapshot.passages.select(db, view)  # Against these a word is rare, or a cosine high.
-        notes = list(notes)
-        embedder = self._embedder(snapshot, allowed, arguments, notes, wait)
-        keyword = KeywordList(snapshot, arguments.query, allowed, background)
-        used_keyword = None if arguments.mode == "vector" else keyword
+        background = snapshot.passages.select(db, view)
+        notes, ready = list(notes), int(np.count_nonzero(snapshot.has_vector & allowed.mask))
+        if arguments.rerank:
+            self.reranking.start()
+        keyword, vector = KeywordList(snapshot, arguments.query, allowed, background), None
+        if embedder := self._embedder(snapshot, len(allowed.rows), ready, arguments, notes, patience.model):
+            # The model's run is the long part, so it starts first, and the keyword list is made meanwhile.
+            beside = self._beside.submit(keyword.top, DEPTH) if arguments.mode == "hybrid" else None
+            vector = VectorList(self._index, snapshot, embedder, arguments.query.strip(), allowed, background)
+            if beside:
+                beside.result()
+        return Candidates(
+            db, snapshot, view, arguments, allowed, background, keyword, vector, ready == len(allowed.rows), notes
+        )
 
-        # The model's run is the long part, so it starts first, and the keyword list is made meanwhile.
-        vector = None
-        if embedder:
-            beside = self._beside.submit(_top, used_keyword, DEPTH)
-            (query,) = embedder.embed([arguments.query.strip()], "query")
-            vector = VectorList(self._index, snapshot, query, allowed, background)
-        keyword_top = beside.result() if embedder else _top(used_keyword, DEPTH)
-
+    def rank(
+        self, candidates: Candidates, arguments: SearchArguments, patience: Patience, constants: Constants = BUILT_IN
+    ) -> Order:
         depth = DEPTH
         while True:
-            ranking = Ranking(arguments, snapshot, used_keyword, vector, keyword_top, _top(vector, depth))
+            ranking = Ranking(candidates, arguments, depth, constants)
             fused = ranking.fused()
-            choice = choose(fused, snapshot, arguments)
+            choice = choose(fused, candidates, arguments.limit, arguments.per_document)
             has_more = depth in (len(ranking.keyword_top), len(ranking.vector_top))
             if len(choice.hits) == arguments.limit or not has_more or depth >= GREATEST_DEPTH:
                 break
             depth *= 4  # One long document, or many copies, filled the candidates.
-            keyword_top = _top(used_keyword, depth)
+        if not arguments.rerank or not fused:
+            return Order(ranking, None, fused, choice, [])
+        try:
+            reranked = self.reranking.rerank(fused, candidates, arguments.per_document, patience)
+        except NotRerankedError as error:
+            return Order(ranking, None, fused, choice, [str(error)])
+        return Order(
+            ranking, fused, reranked, choose(reranked, candidates, arguments.limit, arguments.per_document), []
+        )
 
-        match = judge_match(ranking, embedder.spec if embedder else None) if choice.hits else "none"
+    def answer(
+        self, candidates: Candidates, arguments: SearchArguments, patience: Patience, *, may_be_tuned: bool = True
+    ) -> Trace:
+        tuning = _tuning_for(candidates, arguments) if may_be_tuned else {}
+        order = self.rank(candidates, arguments.model_copy(update=tuning) if tuning else arguments, patience)
+        match = judge_match(order.ranking) if order.choice.hits else "none"
+        notes = candidates.notes + order.notes
         if match == "none":
-            notes.append(no_match_hint(db, view, arguments, len(background.rows), len(allowed.rows), choice))
-        reply = build_reply(db, choice, keyword, arguments.max_tokens, match, notes)
-        return Trace(keyword, allowed, depth, ranking, fused, choice, reply)
+            notes.append(no_match_hint(candidates, arguments, order.choice))
+        reply = build_reply(candidates, order.choice, arguments.max_tokens, match, notes)
+        return Trace(**vars(order), is_tuned=bool(tuning), reply=reply)
 
     def close(self) -> None:
         self._beside.shutdown()
 
     def _embedder(
-        self, snapshot: Snapshot, allowed: Selection, arguments: SearchArguments, notes: list[str], wait: float | None
+        self,
+        snapshot: Snapshot,
+        allowed: int,
+        ready: int,
+        arguments: SearchArguments,
+        notes: list[str],
+        wait: float | None,
     ) -> Embedder | None:
         """The model if the vector list can take part. Whatever limits that list is added to `notes`."""
-        if arguments.mode == "keyword" or not len(allowed.rows):
+        if arguments.mode == "keyword" or not allowed:
             return None
-        ready = int(np.count_nonzero(snapshot.has_vector & allowed.mask))
-        if waiting := len(allowed.rows) - ready:
+        if waiting := allowed - ready:
             notes.append(
-                f"Vectors are pending for {waiting:,} of {counted(len(allowed.rows), 'passage')}, "
+                f"Vectors are pending for {waiting:,} of {counted(allowed, 'passage')}, "
                 "which only keywords can find so far."
             )
         try:
@@ -141,5 +171,12 @@ class Searcher:
         return True
 
 
-def _top(ranked: KeywordList | VectorList | None, depth: int) -> dict[int, float]:
-    return ranked.top(depth) if ranked else {}
+def _tuning_for(candidates: Candidates, arguments: SearchArguments) -> dict[str, object]:
+    """What `tune` stored, for the arguments that the caller left to us."""
+    tuning = candidates.snapshot.space.tuning
+    if not tuning or (arguments.mode, arguments.fusion) != ("hybrid", "auto"):
+        return {}
+    # Only the built-in method has a stand-in for a pending vector.
+    names = tuning.keys() if candidates.has_all_vectors else {"rerank"}
+    given = arguments.model_fields_set - {"fusion"}
+    return {name: value for name, value in tuning.items() if name in names and name not in given}

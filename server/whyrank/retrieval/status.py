@@ -20,7 +20,7 @@ def status(db: Db, snapshot: Snapshot, view: View, model: str, jobs: list[JobRep
             f"A reindex to {space.model} has {counted(count_queued(db, space.id, None), 'passage')} to go. "
             "If it was interrupted, `whyrank reindex` finishes it.",
         ]
-    return StatusReply(
+    reply = StatusReply(
         documents=sum(source["documents"] for source in sources),
         passages=len(visible.rows),
         pending_vectors=int((visible.mask & ~snapshot.has_vector).sum()),
@@ -29,6 +29,9 @@ def status(db: Db, snapshot: Snapshot, view: View, model: str, jobs: list[JobRep
         jobs=jobs,
         notes=notes,
     )
+    if snapshot.space.tuning:
+        reply["tuning"] = snapshot.space.tuning
+    return reply
 
 
 def source_statuses(db: Db, view: View) -> list[SourceStatus]:

@@ -1,38 +1,62 @@
 """The vector list: cosines to the query, always exact, for candidates from a full scan or the approximate index."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
 from whyrank.errors import StorageError
+from whyrank.fusion.calibration import Background, Reading, Scale
 from whyrank.indexing import vectors as upkeep
-from whyrank.models.embedder import Vectors
+from whyrank.models.embedder import Embedder, Vectors
 from whyrank.retrieval.snapshot import Integers, Selection, Snapshot
 from whyrank.stores.index import Index
 
 BACKGROUND_SAMPLE = 4096
 OVERSAMPLING = 4
-LEAST_SPREAD = 1e-3
-"""Keeps rounding noise among near-copies from passing for evidence."""
 
 
 class VectorList:
     def __init__(
-        self, index: Index, snapshot: Snapshot, query: Vectors, allowed: Selection, background: Selection
+        self,
+        index: Index,
+        snapshot: Snapshot,
+        embedder: Embedder,
+        query: str,
+        allowed: Selection,
+        background: Selection,
     ) -> None:
-        self._index, self._snapshot, self._query = index, snapshot, query
+        self._index, self._snapshot, self._background = index, snapshot, background
+        (self._query,) = embedder.embed([query], "query")
+        self.reading = Reading(*embedder.reading_of(query))
+        self.scale = Scale(embedder.spec.unrelated_cosine, embedder.spec.related_cosine)
         self._matrix = index.vector_copy(snapshot.space).matrix()
         self._is_ready = snapshot.has_vector & (snapshot.passages.slots < len(self._matrix))
         self._rows = allowed.rows[self._is_ready[allowed.rows]]
         self._by_slot: Vectors | None = None
-        rows = background.rows[self._is_ready[background.rows]]
+        self._tops: dict[int, dict[int, float]] = {}
+
+    @cached_property
+    def background(self) -> Background:
+        rows = self._background.rows[self._is_ready[self._background.rows]]
         if len(rows) > upkeep.EXACT_SCAN_LIMIT:
             rows = rows[:: max(1, len(rows) // BACKGROUND_SAMPLE)]
-        cosines = self._cosines(rows)
-        self.mean = float(cosines.mean()) if len(rows) else 0.0
-        self.spread = max(float(cosines.std()), LEAST_SPREAD) if len(rows) else 1.0
+        return Background.of(self.scale.closeness(self._cosines(rows)))
+
+    def vectors(self, passages: Sequence[int]) -> Vectors:
+        """All zeros for one that is pending."""
+        rows = self._snapshot.passages.rows_of(passages)
+        is_ready = self._is_ready[rows]
+        vectors = np.zeros((len(rows), self._matrix.shape[1]), np.float32)
+        vectors[is_ready] = self._matrix[self._snapshot.passages.slots[rows[is_ready]]]
+        return vectors
 
     def top(self, depth: int) -> dict[int, float]:
+        if depth not in self._tops:
+            self._tops[depth] = self._top(depth)
+        return self._tops[depth]
+
+    def _top(self, depth: int) -> dict[int, float]:
         rows = self._shortlist(depth)
         cosines = self._cosines(rows)
         if len(rows) > depth:

@@ -14,7 +14,9 @@ from whyrank.access import Exclusion
 from whyrank.errors import StorageError
 from whyrank.filters import matches_glob
 
-FORMAT = 1
+FORMAT = 2
+MIGRATIONS = {1: "ALTER TABLE spaces ADD COLUMN tuning TEXT"}
+"""From each format to the next."""
 BUSY_SECONDS = 120
 CHECKPOINT_TRIES = 40
 
@@ -52,6 +54,12 @@ class Catalog:
         with self._connection() as db:
             db.executescript("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL;")
             db.executescript(f"BEGIN IMMEDIATE; {schema} PRAGMA user_version = {FORMAT}; COMMIT;")
+
+    def migrate(self) -> None:
+        with self.write() as db:
+            for older in range(db.execute("PRAGMA user_version").fetchone()[0], FORMAT):
+                db.execute(MIGRATIONS[older])
+            db.execute(f"PRAGMA user_version = {FORMAT}")
 
     def read(self) -> AbstractContextManager[Db]:
         """One unchanging picture of the catalog."""

@@ -125,6 +125,8 @@ class Index:
             with self.lock("write"):
                 if not self.catalog.stored_format():
                     self.catalog.create()
+        if self.catalog.stored_format() < FORMAT:
+            self.catalog.migrate()
 
     def _open_keywords(self) -> KeywordIndex:
         folder = self.folder / "keywords"

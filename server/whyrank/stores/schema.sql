@@ -1,4 +1,4 @@
--- Format 1. A change here needs a new FORMAT in catalog.py and a migration from the last.
+-- Format 2. A change here needs a new FORMAT in catalog.py and a migration from the last.
 
 CREATE TABLE state (                                -- Exactly one row.
     document_revision INTEGER NOT NULL DEFAULT 0,   -- Each revision rises with a change, and so dates readers' caches.
@@ -94,7 +94,8 @@ CREATE TABLE spaces (                               -- One model's vectors. A se
     model TEXT,                                     -- NULL until a model has loaded, so that a typo is not remembered.
     probe BLOB,
     writes INTEGER NOT NULL DEFAULT 0,              -- Since the last compaction.
-    indexed_rows INTEGER NOT NULL DEFAULT 0         -- How many the approximate index was trained on.
+    indexed_rows INTEGER NOT NULL DEFAULT 0,        -- How many the approximate index was trained on.
+    tuning TEXT                                     -- What `tune` stored, as JSON.
 );
 INSERT INTO spaces (is_active) VALUES (1);
 

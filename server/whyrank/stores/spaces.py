@@ -1,9 +1,11 @@
 """The catalog's side of the vectors: which model made them, and which are still to come."""
 
+import json
 from dataclasses import dataclass
 
 from whyrank.access import Scope
-from whyrank.stores.catalog import Db
+from whyrank.replies import Tuning
+from whyrank.stores.catalog import Db, bump
 from whyrank.stores.selection import Sql, in_scope
 
 FLOAT_BYTES = 4
@@ -16,6 +18,8 @@ class Space:
     probe: bytes | None
     writes: int
     indexed_rows: int
+    tuning: Tuning | None
+    """It lies with the vectors that it was chosen on, and so goes when the model changes."""
 
     @property
     def dimensions(self) -> int:
@@ -24,8 +28,8 @@ class Space:
 
 def all_spaces(db: Db) -> list[Space]:
     """The active one first."""
-    rows = db.execute("SELECT id, model, probe, writes, indexed_rows FROM spaces ORDER BY is_active DESC")
-    return [Space(*row) for row in rows]
+    rows = db.execute("SELECT id, model, probe, writes, indexed_rows, tuning FROM spaces ORDER BY is_active DESC")
+    return [Space(**{**row, "tuning": json.loads(row["tuning"] or "null")}) for row in rows]
 
 
 def active_space(db: Db) -> Space:
@@ -34,6 +38,11 @@ def active_space(db: Db) -> Space:
 
 def find_space(db: Db, space: int) -> Space | None:
     return next((found for found in all_spaces(db) if found.id == space), None)
+
+
+def store_tuning(db: Db, space: int, tuning: Tuning | None) -> None:
+    db.execute("UPDATE spaces SET tuning = ? WHERE id = ?", (tuning and json.dumps(tuning), space))
+    bump(db, "vector")
 
 
 def queued_passages(space: int, scope: Scope | None) -> Sql:

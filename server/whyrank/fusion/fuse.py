@@ -1,13 +1,13 @@
-"""Named lists in, hits with each list's rank and contribution out. Pure: no index, no model."""
+"""Named lists in, hits with each list's rank and contribution out."""
 
 from collections.abc import Iterable, Mapping, Sequence, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias
 
 Method: TypeAlias = Literal["calibrated", "rrf", "convex", "raw"]
 
-CONVINCING_EVIDENCE = 2.5
-"""Calibrated evidence from one list that earns the full stand-in for a list still to come."""
+CONVINCING_EVIDENCE = 0.5
+"""The share of the query that a passage must hold to earn the full stand-in for a list still to come."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,9 +18,8 @@ class RankedList:
     scores: Mapping[int, float]
     """Raw scores of `ids`, and of the other lists' candidates where it has any."""
     weight: float = 1.0
-    center: float = 0.0
-    spread: float = 1.0
-    """Calibrated evidence is (score - center) / spread."""
+    evidence: Mapping[int, float] = field(default_factory=dict)
+    """The same on a scale that holds from query to query, for calibrated fusion."""
     waiting: Set[int] = frozenset()
     """Candidates that this list cannot score yet."""
 
@@ -30,6 +29,8 @@ class Contribution(NamedTuple):
     rank: int | None
     raw: float | None
     value: float
+    via: int | None = None
+    """The better hit that lent it."""
 
 
 class _Column(NamedTuple):
@@ -50,15 +51,20 @@ class Fused:
     id: int
     score: float
     _columns: list[_Column]
+    _added: tuple[Contribution, ...] = ()
 
     @property
     def parts(self) -> list[Contribution]:
         """Their values add up to `score`. Made on demand, since few candidates are ever shown."""
-        return [column.contribution(self.id) for column in self._columns]
+        return [*(column.contribution(self.id) for column in self._columns), *self._added]
 
     @property
     def ranks(self) -> dict[str, int]:
-        return {column.ranked.name: column.ranks[self.id] for column in self._columns if self.id in column.ranks}
+        return {part.name: part.rank for part in self.parts if part.rank}
+
+    def plus(self, part: Contribution) -> "Fused":
+        """The only way to change a score, so that none goes unexplained."""
+        return Fused(self.id, self.score + part.value, self._columns, (*self._added, part))
 
 
 def fuse(lists: Sequence[RankedList], method: Method, *, rrf_k: int = 60, also: Iterable[int] = ()) -> list[Fused]:
@@ -71,7 +77,11 @@ def fuse(lists: Sequence[RankedList], method: Method, *, rrf_k: int = 60, also: 
             values = {**values, **_stand_ins(ranked, [other for other in lists if other is not ranked])}
         scores = {id_: score + ranked.weight * values.get(id_, 0.0) for id_, score in scores.items()}
         columns.append(_Column(ranked, {id_: rank for rank, id_ in enumerate(ranked.ids, 1)}, values))
-    return [Fused(id_, scores[id_], columns) for id_ in sorted(scores, key=scores.__getitem__, reverse=True)]
+    return best_first(Fused(id_, score, columns) for id_, score in scores.items())
+
+
+def best_first(hits: Iterable[Fused]) -> list[Fused]:
+    return sorted(hits, key=lambda hit: -hit.score)
 
 
 def reciprocal_ranks(ranked: RankedList, k: int) -> dict[int, float]:
@@ -87,10 +97,6 @@ def min_max(ranked: RankedList) -> dict[int, float]:
     return {id_: (ranked.scores[id_] - worst) / (best - worst) if best > worst else 1.0 for id_ in ranked.ids}
 
 
-def calibrated(ranked: RankedList) -> dict[int, float]:
-    return {id_: (score - ranked.center) / ranked.spread for id_, score in ranked.scores.items()}
-
-
 def _values(ranked: RankedList, method: Method, rrf_k: int) -> Mapping[int, float]:
     match method:
         case "rrf":
@@ -98,14 +104,14 @@ def _values(ranked: RankedList, method: Method, rrf_k: int) -> Mapping[int, floa
         case "convex":
             return min_max(ranked)
         case "calibrated":
-            return calibrated(ranked)
+            return ranked.evidence
         case "raw":
             return ranked.scores
 
 
 def _stand_ins(ranked: RankedList, others: list[RankedList]) -> dict[int, float]:
     """Credit each waiting candidate with this list's best evidence, as far as the other lists vouch for it."""
-    best = max([0.0, *calibrated(ranked).values()])
-    evidence = [calibrated(other) for other in others]
+    best = max([0.0, *ranked.evidence.values()])
+    evidence = [other.evidence for other in others]
     full = max([CONVINCING_EVIDENCE, *(value for values in evidence for value in values.values())])
     return {id_: best * max([0.0, *(values.get(id_, 0.0) for values in evidence)]) / full for id_ in ranked.waiting}

@@ -1,0 +1,1 @@
+"""From lists to one order. Pure: no index, no model."""

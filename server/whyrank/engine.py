@@ -279,14 +279,14 @@ class Engine:
 
         arguments = parse(EvalArguments, {"judgments": judgments, **options})
         check_outputs(arguments)
-        return evaluate(self._index, *self._bench(arguments, arguments.k, progress), arguments, progress)
+        return evaluate(self._index, *self.bench(arguments, arguments.k, progress), arguments, progress)
 
     def tune(self, judgments: StrPath, *, progress: Progress = no_progress, **options: Any) -> TuneReply:
         """Store the setting that does best on judged queries, if its gain holds on held-out ones."""
         from whyrank.evaluation.tune import tune
 
         arguments = parse(TuneArguments, {"judgments": judgments, **options})
-        return tune(self._index, *self._bench(arguments, 0, progress), arguments.rerank, progress)
+        return tune(self._index, *self.bench(arguments, 0, progress), arguments.rerank, progress)
 
     def reset_tuning(self) -> TuneReply:
         with self._index.catalog.write() as db:
@@ -342,8 +342,8 @@ class Engine:
             if sync.report.errors and self._registry.paths:
                 raise SourceError(" ".join(sync.report.errors))
 
-    def _bench(self, arguments: TuneArguments, depth: int, progress: Progress) -> tuple[Bench, Judged]:
-        """With every vector made. A BEIR folder's corpus is indexed if the index is free for it."""
+    def bench(self, arguments: TuneArguments, depth: int = 0, progress: Progress = no_progress) -> tuple[Bench, Judged]:
+        """Not part of the stable API. Makes every vector, and indexes a BEIR corpus if the index is free for it."""
         path = resolve_path(arguments.judgments)
         questions = read_judgments(
             path, resolve_path(arguments.queries) if arguments.queries else None, arguments.split

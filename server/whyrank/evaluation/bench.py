@@ -13,6 +13,7 @@ from whyrank.access import View
 from whyrank.arguments import MOST_TOKENS, SearchArguments
 from whyrank.errors import InvalidInputError, ModelError, choices
 from whyrank.evaluation.judgments import Named, Question
+from whyrank.fusion.calibration import BUILT_IN, Constants
 from whyrank.records import Progress
 from whyrank.replies import counted
 from whyrank.retrieval.candidates import Candidates
@@ -107,11 +108,17 @@ class Bench:
             seconds = time.perf_counter() - started
             return self._documents(candidates, trace.choice), seconds
 
-    def ranked(self, query: str, settings: Sequence[Setting]) -> list[list[str]]:
+    def ranked(
+        self, query: str, settings: Sequence[Setting], constants: Sequence[Constants] = (BUILT_IN,)
+    ) -> list[list[str]]:
         """The documents under each setting, from one making of the lists."""
         with self.searcher.reading() as (db, snapshot):
             candidates = self.searcher.gather(db, snapshot, self.view, self._arguments(query, {}), [], ENDLESS)
-            orders = (self.searcher.rank(candidates, self._arguments(query, setting), ENDLESS) for setting in settings)
+            orders = (
+                self.searcher.rank(candidates, self._arguments(query, setting), ENDLESS, each)
+                for setting in settings
+                for each in constants
+            )
             return [self._documents(candidates, order.choice) for order in orders]
 
     def _arguments(self, query: str, setting: Setting) -> SearchArguments:

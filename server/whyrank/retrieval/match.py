@@ -9,7 +9,9 @@ from whyrank.retrieval.vector_list import VectorList
 STRONG_FIT, LEAST_FIT = 1.56, 0.82
 STRONG_COVERAGE_ALONE = 0.7
 RUNNER_UP = 20
-"""The rank whose closeness shows what this query reaches by chance."""
+"""The rank whose closeness shows what this query reaches by chance. In a short list, a quarter of the way down."""
+USUAL_STRANGER = 0.3
+"""Stands in for that where there is only one passage."""
 COVERAGE_WORTH, COVERAGE_WORTH_IF_ILLEGIBLE = 0.5, 2.5
 CHANCE_A_DECADE, FEW_PASSAGES, MANY_PASSAGES = 0.1, 100, 10_000
 """The more passages there are, the nearer some stranger comes."""
@@ -36,8 +38,8 @@ def judge_match(ranking: Ranking) -> Match:
 
 def fit_of(ranking: Ranking, vector: VectorList, coverage: float) -> tuple[float, float]:
     """The best closeness, and the sum of all the evidence."""
-    cosines = list(ranking.vector_top.values())[:RUNNER_UP]
-    best, runner_up = (vector.reading.known_share * vector.scale.closeness([cosines[0], cosines[-1]])).tolist()
+    best, *others = (vector.reading.known_share * vector.scale.closeness(list(ranking.vector_top.values()))).tolist()
+    runner_up = others[min(RUNNER_UP - 2, len(others) // 4)] if others else min(best, USUAL_STRANGER)
     legibility = vector.reading.legibility(ranking.constants)
     coverage_worth = legibility * COVERAGE_WORTH + (1 - legibility) * COVERAGE_WORTH_IF_ILLEGIBLE
     passages = min(max(len(ranking.candidates.allowed.rows), FEW_PASSAGES), MANY_PASSAGES)

@@ -1,0 +1,53 @@
+"""Choose the constants of `auto` on all collections but one, and score them on that one."""
+
+from dataclasses import astuple, replace
+from itertools import product
+
+import numpy as np
+
+from common import command_line, header, opened, row
+from whyrank.evaluation.metrics import NDCG, Scorer
+from whyrank.fusion.calibration import BUILT_IN
+
+OFF = 1e-9
+GRID = {
+    "full_match_worth": (5.0, 7.0, 9.0, 12.0),
+    "clear_standout": (OFF, 7.0),
+    "fluent_token_bytes": (OFF, 4.0),
+    "similar_share": (0.0, 0.4, 0.8, 1.0),
+}
+CANDIDATES = [replace(BUILT_IN, **dict(zip(GRID, values, strict=True))) for values in product(*GRID.values())]
+
+
+def ndcg_by_candidate(folder, model, sample):
+    with opened(folder, model, sample) as (_, bench, judged):
+        ranked = {id_: bench.ranked(query, [{}], CANDIDATES) for id_, query in judged.queries.items()}
+    scorer = Scorer(judged.qrels)
+    return [scorer.scores({id_: ranked[id_][at] for id_ in ranked})[NDCG].mean() for at in range(len(CANDIDATES))]
+
+
+def main():
+    parser = command_line(__doc__)
+    parser.add_argument("--also-model", action="append", default=[], help="choose for the mean over these too")
+    parser.add_argument("--family", action="append", default=[], help="leave out together all whose names start so")
+    arguments = parser.parse_args()
+    models, folders = [arguments.model, *arguments.also_model], arguments.collections
+    scores = np.array([[ndcg_by_candidate(folder, model, arguments.sample) for folder in folders] for model in models])
+    families = np.array([next(filter(f.name.startswith, arguments.family), f.name) for f in folders])
+    header("Left out", "Chosen on the others", "Its score", "The built-in constants' score")
+    table = []
+    for at, folder in enumerate(folders):
+        chosen = scores[:, families != families[at]].mean(axis=(0, 1)).argmax()
+        table.append(scores[0, at, [chosen, CANDIDATES.index(BUILT_IN)]])
+        row(folder.name, ", ".join(f"{value:.2g}" for value in astuple(CANDIDATES[chosen])), *table[-1])
+    row("Mean", "", *(f"{mean:.4f}" for mean in np.mean(table, axis=0)))
+    means = scores.mean(axis=1)
+    print("Best on all:", CANDIDATES[means.mean(axis=0).argmax()])
+    for name, values in GRID.items():
+        for value in values:
+            changed = CANDIDATES.index(replace(BUILT_IN, **{name: value}))
+            print(f"{name} = {value:g}:", *(f"{mean:.4f}" for mean in means[:, changed]))
+
+
+if __name__ == "__main__":
+    main()

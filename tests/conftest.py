@@ -31,7 +31,7 @@ def own_home(tmp_path_factory):
         patch.setenv("WHYRANK_CACHE", os.environ.get("WHYRANK_CACHE") or str(user_cache_path("whyrank", False)))
         patch.setenv("XDG_DATA_HOME", str(home / "data"))
         patch.setenv("XDG_CONFIG_HOME", str(home / "config"))
-        for name in ("WHYRANK_INDEX", "WHYRANK_CONFIG", "WHYRANK_MODEL", "PYTHONUNBUFFERED"):
+        for name in ("WHYRANK_INDEX", "WHYRANK_CONFIG", "WHYRANK_MODEL", "WHYRANK_RERANKER", "PYTHONUNBUFFERED"):
             patch.delenv(name, raising=False)
         with Engine(home / "index", model=MODEL) as engine:
             engine.load_model()

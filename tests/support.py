@@ -14,6 +14,7 @@ from mcp import Client, StdioServerParameters
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 OTHER_MODEL = "ibm-granite/granite-embedding-30m-english"
+RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 ROOT = Path(__file__).resolve().parent.parent
 WHYRANK = [sys.executable, "-m", "whyrank"]
 WORDS = """anchor barley candle dolphin ember falcon garden harbor island jungle kettle lantern meadow nectar orchard

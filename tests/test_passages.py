@@ -67,3 +67,9 @@ def test_passages_tile_the_text_within_the_size_and_with_the_right_lines(format,
 def test_text_without_spaces_gets_passages_of_about_the_same_number_of_tokens():
     lengths = [len(passage.text) for passage in passages("明天讨论部署方案。" * 1000)]
     assert 400 < max(lengths) <= 700
+
+
+def test_a_form_feed_ends_a_passage_unless_that_leaves_a_blank_one():
+    text = "\fOne.\n\f\n\fTwo.\fThree.\f\n"
+    passages = split(Document("a", text), 512).passages
+    assert [passage.text for passage in passages] == ["\fOne.\n\f", "\n\fTwo.\f", "Three.\f\n"]

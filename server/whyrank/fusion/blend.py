@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from whyrank.fusion.fuse import Contribution, Fused, best_first
 
 RERANK_WEIGHT = 0.15
-"""The share of the fused scores' range that an answer gains over a stranger. More loses on subjects new to the model."""
+"""The share of the fused scores' range that an answer gains over a stranger. More loses on unfamiliar subjects."""
 
 
 def blend(fused: Sequence[Fused], logits: Mapping[int, float], scale: float) -> list[Fused]:

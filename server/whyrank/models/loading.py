@@ -125,7 +125,7 @@ class LoadingReranker(_Loading[RerankerSpec, Reranker]):
 
 def _failure(kind: Kind, name: str, exit_code: int, cause: str) -> ModelError:
     if exit_code == EXIT_WRONG_KIND:
-        problem = "does not tell answers from other passages"
+        problem = "is not a trained cross-encoder: it cannot tell answers from other passages"
     elif exit_code == EXIT_UNKNOWN_MODEL:
         problem = f"is not a model folder ({cause})" if os.path.isabs(name) else "is not on the hub, or is private"
     else:

@@ -6,16 +6,16 @@ from whyrank.replies import Match
 from whyrank.retrieval.ranking import Ranking
 from whyrank.retrieval.vector_list import VectorList
 
-STRONG_FIT, LEAST_FIT = 1.56, 0.82
+STRONG_FIT, LEAST_FIT = 1.35, 0.63
 STRONG_COVERAGE_ALONE = 0.7
 RUNNER_UP = 20
 """The rank whose closeness shows what this query reaches by chance. In a short list, a quarter of the way down."""
 USUAL_STRANGER = 0.3
 """Stands in for that where there is only one passage."""
 COVERAGE_WORTH, COVERAGE_WORTH_IF_ILLEGIBLE = 0.5, 2.5
-CHANCE_A_DECADE, FEW_PASSAGES, MANY_PASSAGES = 0.1, 100, 10_000
+CHANCE_A_DECADE, FEW_PASSAGES, MANY_PASSAGES = 0.15, 10, 10_000
 """The more passages there are, the nearer some stranger comes."""
-LEAST_CLOSENESS_OF_A_WORD = 0.45
+LEAST_CLOSENESS_OF_A_WORD = 0.4
 """One word is further from its answer than a question is."""
 
 

@@ -1,0 +1,115 @@
+"""What `auto` and `match` make of whole indexes."""
+
+import pytest
+
+from support import OTHER_MODEL, found, inline, prose, write_files
+from whyrank.engine import Engine
+
+NOTES = {
+    "bread": "Knead the dough for ten minutes, then let it rise under a damp cloth until it has doubled.",
+    "soup": "Sweat the onions in butter, add stock and lentils, and simmer for half an hour.",
+    "fish": "Season the salmon, lay it skin down in a hot pan, and turn it once.",
+    "cake": "Beat eggs with sugar until pale, fold in flour and cocoa, and bake at 180 degrees.",
+    "salad": "Whisk oil, vinegar and mustard, and toss the leaves just before serving.",
+}
+CHINESE = {
+    "meeting": "明天上午十点在三楼会议室讨论部署方案，请大家准时参加。",
+    "refund": "购买后十四天内可以申请全额退款，款项将退回原来的银行卡。",
+    "holiday": "春节期间办公室关闭七天，紧急情况请拨打值班电话。",
+    "printer": "打印机卡纸时先关闭电源，再打开后盖取出纸张。",
+    "canteen": "食堂每天中午十二点开放，周五提供饺子和面条。",
+}
+POLICY = (
+    "Laptops are replaced every four years. A broken one is repaired within a week, and a spare is lent meanwhile. "
+    "Return the old one to the help desk with its charger."
+)
+
+
+@pytest.fixture(scope="module", params=["all-MiniLM-L6-v2", OTHER_MODEL, None], ids=["MiniLM", "english", "default"])
+def any_model(request, tmp_path_factory):
+    """Five cooking notes in one index, and five Chinese ones in another."""
+    folder = tmp_path_factory.mktemp("five")
+    with Engine(folder / "a", model=request.param) as notes, Engine(folder / "b", model=request.param) as chinese:
+        notes.ingest(documents=inline(NOTES))
+        chinese.ingest(documents=inline(CHINESE))
+        yield notes, chinese
+
+
+@pytest.mark.parametrize(
+    ("query", "answer"),
+    [("how to cook seafood", "fish"), ("chocolate dessert", "cake"), ("lentils", "soup"), ("180 degrees", "cake")],
+)
+def test_five_documents_are_ranked_by_meaning_and_by_word(any_model, query, answer):
+    reply = any_model[0].search(query)
+    assert reply["results"][0]["document"] == answer and reply["match"] != "none"
+
+
+@pytest.mark.parametrize(
+    ("query", "answer"), [("怎么申请退款", "refund"), ("打印机卡纸了", "printer"), ("饺子", "canteen")]
+)
+def test_a_model_that_cannot_read_the_query_does_not_spoil_the_keywords(any_model, query, answer):
+    reply = any_model[1].explain_ranking(query)
+    assert reply["results"][0]["document"] == answer and reply["match"] != "none"
+    if "multilingual" not in any_model[1].status()["model"]:
+        assert reply["fusion"]["vector_trust"] < 0.15
+        assert "the model reads this query poorly" in reply["summary"]
+
+
+@pytest.mark.parametrize("mode", ["hybrid", "vector"])
+def test_match_tells_answerable_questions_from_foreign_ones(any_model, mode):
+    def match(query):
+        return any_model[0].search(query, mode=mode)["match"]
+
+    assert match("How long should I knead the dough?") == "strong"
+    foreign = ["purple walrus tax", "Why does the linker report a missing symbol?", "ERR_CONN_RESET", "qzxvkj"]
+    assert [match(query) for query in foreign] == ["none"] * len(foreign)
+
+
+@pytest.mark.parametrize(("alpha", "mode"), [(0, "keyword"), (1, "vector")])
+def test_the_ends_of_alpha_are_the_single_lists(engine, alpha, mode):
+    engine.ingest(documents=inline({f"d{n}": "\f".join(prose(3 * n + k, 12) for k in range(3)) for n in range(12)}))
+    blended, single = (
+        engine.search("walnut river", limit=9, **options) for options in ({"alpha": alpha}, {"mode": mode})
+    )
+    assert [hit["id"] for hit in blended["results"]] == [hit["id"] for hit in single["results"]]
+
+
+def test_the_rest_of_a_document_lifts_a_passage_and_the_explanation_says_so(engine):
+    texts = {
+        "a": "The coffee machine stands in the kitchen.\fThe filter is changed every month.",
+        "b": "The aquarium holds a dozen tropical fish.\fThe filter is changed every third week.",
+    }
+    engine.ingest(documents=inline({**texts, **NOTES}))
+    query = "how often is the filter changed in the aquarium for tropical fish"
+    first, second = engine.explain_ranking(query)["results"][:2]
+    assert first["document"] == second["document"] == "b"
+    lent = next(part for part in second["parts"] if part["name"] == "document")
+    assert lent["via"]["id"] == first["id"]
+    assert lent["contribution"] == pytest.approx(first["score"] - second["score"], rel=1e-4)
+    for textbook in ("rrf", "convex"):
+        results = engine.explain_ranking(query, fusion=textbook)["results"]
+        assert {part["name"] for hit in results for part in hit["parts"]} == {"keyword", "vector"}
+
+
+def test_a_passage_is_found_by_its_title_its_path_and_the_headings_above_it(engine, tmp_path):
+    page = "---\ntitle: Zeppelin\n---\n# Mooring\n\nIntroduction.\n\n## Ropes\n\nText.\n\n### Knots\n\nPull twice.\n"
+    engine.ingest(write_files(tmp_path / "docs", {"airships/manual.md": page, "other.md": "Pull twice, or more."}))
+    for word in ("zeppelin", "airships", "mooring", "ropes"):
+        hits = engine.search(f"{word} pull twice", mode="keyword")["results"]
+        assert hits[0]["title"] == "Zeppelin > Mooring > Ropes > Knots"
+
+
+def test_copies_fold_under_other_titles_and_wrapping_but_a_changed_word_does_not(engine):
+    copies = [{"id": f"c{n}", "title": f"Office {n}", "text": POLICY.replace(" ", "\n", n)} for n in range(30)]
+    engine.ingest(documents=[*copies, *inline({"newer": POLICY.replace("four", "three"), **NOTES})])
+    hits = engine.search("when are laptops replaced")["results"]
+    (copy,) = [hit for hit in hits if hit["document"].startswith("c") and hit["document"] not in NOTES]
+    assert len(copy["also_in"]) == 5 and len(hits) == 5
+    assert "newer" in [hit["document"] for hit in hits]
+
+
+def test_a_short_text_under_another_title_is_no_copy(engine):
+    engine.ingest(
+        documents=[{"id": land, "title": f"Returns in {land}", "text": "30 days"} for land in ("Peru", "Mali")]
+    )
+    assert sorted(found(engine, "returns")) == ["Mali", "Peru"]

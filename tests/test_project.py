@@ -40,7 +40,7 @@ def test_every_command_and_flag_is_documented():
     for name, command in build_parser()[1].items():
         assert f"`whyrank {name}" in page("command-line.md")
         flags = set(re.findall(r"--[a-z-]+", command.format_usage())) - of_tools
-        assert [flag for flag in flags if f"`{flag}" not in page("command-line.md")] == []
+        assert [flag for flag in flags if f"`{flag}" not in page("command-line.md") + page("evaluation.md")] == []
 
 
 @pytest.mark.parametrize("file", PAGES, ids=lambda file: file.name)

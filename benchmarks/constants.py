@@ -13,12 +13,18 @@ from whyrank.records import no_progress
 
 OFF = 1e-9
 GRID = {
-    "full_match_worth": (5.0, 7.0, 9.0, 12.0),
-    "clear_standout": (OFF, 7.0),
-    "fluent_token_bytes": (OFF, 4.0),
-    "similar_share": (0.0, 0.4, 0.8, 1.0),
+    "full_match_worth": (7.0, 10.0, 14.0),
+    "chance_words": (0.0, 2.0, 4.0),
+    "verbatim_worth": (0.0, 2.0, 4.0, 6.0),
 }
 CANDIDATES = [replace(BUILT_IN, **dict(zip(GRID, values, strict=True))) for values in product(*GRID.values())]
+ONE_AT_A_TIME = {
+    "clear_standout": (OFF, 10.0),
+    "fluent_token_bytes": (OFF,),
+    "similar_share": (0.0, 0.4, 1.0),
+    "document_share": (0.0,),
+}
+CANDIDATES += [replace(BUILT_IN, **{name: value}) for name, values in ONE_AT_A_TIME.items() for value in values]
 
 
 def ndcg_by_candidate(folder, model, sample):
@@ -50,11 +56,11 @@ def main():
     for at, folder in enumerate(folders):
         chosen = best_of(scores[:, families != families[at]])
         table.append(scores[0, at, [chosen, CANDIDATES.index(BUILT_IN), -1]])
-        row(folder.name, ", ".join(f"{value:.2g}" for value in astuple(CANDIDATES[chosen])), *table[-1])
+        row(folder.name, ", ".join(f"{value:.3g}" for value in astuple(CANDIDATES[chosen])), *table[-1])
     row("Mean", "", *(f"{mean:.4f}" for mean in np.mean(table, axis=0)))
     means = scores.mean(axis=1)
     print("Best on all:", CANDIDATES[best_of(scores)])
-    for name, values in GRID.items():
+    for name, values in (GRID | ONE_AT_A_TIME).items():
         for value in values:
             changed = CANDIDATES.index(replace(BUILT_IN, **{name: value}))
             print(f"{name} = {value:g}:", *(f"{mean:.4f}" for mean in means[:, changed]))

@@ -20,12 +20,16 @@ def main():
     samples = {}
     for folder in family:
         with opened(folder, arguments.model, FOREIGN_A_COLLECTION) as (_, _, judged):
-            samples[folder] = list(judged.queries.values())
+            samples[folder] = [query.text for query in judged.queries.values()]
     header("Collection", "Own: strong", "Own: none", "Foreign: strong", "Foreign: none")
     for folder in family:
         foreign = {query for other in family if family[other] != family[folder] for query in samples[other]}
         with opened(folder, arguments.model, arguments.sample) as (engine, _, judged):
-            row(folder.name, *shares(engine, list(judged.queries.values())), *shares(engine, foreign))
+            row(
+                folder.name,
+                *shares(engine, [query.text for query in judged.queries.values()]),
+                *shares(engine, foreign),
+            )
 
 
 if __name__ == "__main__":

@@ -29,7 +29,9 @@ def main():
             for draw in range(arguments.draws):
                 given = random.Random(draw).sample(list(judged.queries), arguments.given)
                 qrels = Path(scratch) / "given.qrels"
-                lines = (f"{id_} 0 {name} {grade}\n" for id_ in given for name, grade in judged.qrels[id_].items())
+                lines = (
+                    f"{id_} 0 {name} {grade}\n" for id_ in given for name, grade in judged.queries[id_].grades.items()
+                )
                 qrels.write_text("".join(lines), "utf-8")
                 try:
                     tuning = engine.tune(qrels, queries=folder / "queries.jsonl", rerank=arguments.rerank)["tuning"]

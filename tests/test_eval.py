@@ -24,7 +24,7 @@ from support import (
 from whyrank.config import collection_index
 from whyrank.errors import InvalidInputError
 from whyrank.evaluation.metrics import paired_gain
-from whyrank.evaluation.tune import held_out_scores
+from whyrank.evaluation.tune import WIDENING, held_out_scores
 
 JUDGMENTS = """query,document,grade
 when do I get my money back,billing/refunds.md,2
@@ -181,7 +181,35 @@ def test_a_beir_corpus_follows_its_file_and_never_joins_other_documents(open_eng
     (beir / "corpus.jsonl").write_text((beir / "corpus.jsonl").read_text().partition("\n")[2])
     assert engine.evaluate(beir, rerank=False)["unmatched"] == ["d 0"]
     other.ingest(documents=inline({"d 3": "dolphin"}))
-    assert other.evaluate(beir, rerank=False)["queries"] == other.status()["documents"] == 1
+    reply = other.evaluate(beir, rerank=False)
+    assert reply["queries"] == other.status()["documents"] == 1 and "not corpus.jsonl" in reply["notes"][-1]
+
+
+def test_each_beir_folder_is_scored_on_its_own_corpus_and_none_joins_configured_sources(open_engine, beir, handbook):
+    engine, reversed_ = open_engine(), shutil.copytree(beir, beir.with_name("reversed"))
+    rows = (json.dumps({"_id": f"d {n}", "text": word}) for n, word in enumerate(reversed(WORDS)))
+    (reversed_ / "corpus.jsonl").write_text("\n".join(rows))
+    scores = [
+        by_name(engine.evaluate(folder, rerank=False))["keyword"]["metrics"]["MRR"] for folder in (beir, reversed_)
+    ]
+    assert scores == [1, 0]
+    write_files(beir.parent, {"whyrank.toml": '[sources.handbook]\npath = "handbook"'})
+    configured = open_engine(beir.parent / "configured", config=beir.parent / "whyrank.toml")
+    with pytest.raises(InvalidInputError, match="No relevant document is in the index"):
+        configured.evaluate(beir, rerank=False)
+    assert [source["name"] for source in configured.sources()] == ["handbook"]
+
+
+def test_any_copy_of_a_document_is_scored_at_the_place_of_its_text(engine, tmp_path):
+    engine.ingest(
+        documents=inline({f"copy {n}": "Paid leave is thirty days." for n in range(9)} | {"rule": "Leave early."})
+    )
+    rows = "".join(f"q{n},paid leave,copy {n}\n" for n in range(9)) + "last,paid leave,rule"
+    write_files(tmp_path, {"a.csv": "qid,query,document\n" + rows, "queries": "q1 paid leave"})
+    reply = engine.evaluate(tmp_path / "a.csv", rerank=False, runs=tmp_path)
+    assert [system["metrics"]["MRR"] for system in reply["systems"]] == [(9 + 1 / 2) / 10] * len(SYSTEMS)
+    (tmp_path / "one.qrels").write_text((tmp_path / "scored.qrels").read_text().splitlines()[1])
+    assert engine.evaluate(tmp_path / "one.qrels", queries=tmp_path / "queries", rerank=False)["unmatched"] == []
 
 
 def test_tune_stores_a_real_gain_for_every_process_until_it_is_reset(engine, open_engine, misled, index):
@@ -233,6 +261,12 @@ def test_picking_the_best_of_many_by_luck_shows_no_held_out_gain():
         assert scores.mean(axis=1).max() > 0.54
         gains.append(held_out_scores(scores, np.zeros(30)).mean() - 0.5)
     assert abs(np.mean(gains)) < 0.02
+
+
+def test_luck_passes_for_a_real_gain_no_more_often_than_the_interval_allows():
+    draws = (np.random.default_rng(seed).random((30, 40)) for seed in range(200))
+    gains = (paired_gain(held_out_scores(scores, np.zeros(30)), scores[0], WIDENING) for scores in draws)
+    assert sum(gain["low"] > 0 for gain in gains) <= 5
 
 
 def test_an_index_of_the_first_format_opens_whole(engine, open_engine, index):

@@ -99,3 +99,31 @@ def test_a_copy_a_skipped_file_and_a_stranger_are_told_apart(engine, tmp_path):
     for name in ("build/out.md", str(folder / "build/out.md"), (folder / "build/out.md").as_uri()):
         skipped = engine.explain_ranking("words", name)["target"]
         assert skipped["lost_at"] == "skipped" and "ignore file" in skipped["remedy"]["text"]
+
+
+def test_a_copy_shares_the_fate_and_the_remedy_of_its_original(engine):
+    text = f"Walnut harvest. {prose(1, 25)}"
+    engine.ingest(documents=inline({"first": "Walnut, walnut.", "original": text, "copy": text}))
+    shown = engine.search("walnut", mode="keyword")["results"][1]
+    (folded,) = [copy["document"] for copy in shown["also_in"]]
+
+    def fate(**options):
+        target = engine.explain_ranking("walnut", folded, mode="keyword", **options)["target"]
+        return target["lost_at"], target["rank"], target["remedy"]["text"]
+
+    assert fate() == ("duplicate", 2, "Its text is in the results already, as result 2.")
+    assert fate(limit=1) == ("fusion", 2, "With limit=2, it is in the also_in of result 2.")
+    assert fate(max_tokens=150) == ("budget", 2, "With max_tokens=300, it is in the also_in of result 2.")
+
+
+def test_a_name_that_nearly_fits_gets_a_suggestion(indexed_handbook):
+    lost = indexed_handbook.explain_ranking("money", "Refunds.md")["target"]
+    assert lost["lost_at"] == "not_indexed" and "Did you mean billing/refunds.md?" in lost["remedy"]["text"]
+
+
+def test_a_target_without_a_vector_is_explained_in_vector_mode(open_engine, handbook):
+    engine = open_engine(paths=handbook)
+    engine.refresh(0)
+    reply = engine.explain_ranking("invoice", "billing/invoices.md", mode="vector")
+    assert reply["target"]["lost_at"] == "candidates" and "it has no vector yet" in reply["summary"]
+    assert "billing/invoices.md" in found(engine, **reply["target"]["remedy"]["arguments"])

@@ -42,6 +42,8 @@ def read(tmp_path, content, queries=None):
         "query;document;relevant\nCafé, or tea?;a.md;Yes\nCafé, or tea?;b.md;1,0\nsecond;17;TRUE\n",
         "\n\n".join(map(json.dumps, ROWS)).encode("utf-8-sig"),
         json.dumps(ROWS, indent=2),
+        "```json\n" + "\n".join(map(json.dumps, ROWS)) + "\n```\n",
+        "n,query,document\n" + "".join(f"{n + 1},{row}\n" for n, row in enumerate(CLEAN.splitlines()[1:])),
     ],
     ids=lambda content: repr(content[:24]),
 )
@@ -62,6 +64,11 @@ def test_qrels_take_their_texts_from_a_file_of_queries(tmp_path, qrels, queries)
     assert read(tmp_path, qrels, queries) == EXPECTED
 
 
+def test_qrels_whose_ids_look_like_column_names_have_no_header(tmp_path):
+    qrels = "query1\t0\tdoc1\t1\nquery2\t0\tdoc2\t0\n"
+    assert read(tmp_path, qrels, "query1\ttea\nquery2\tmilk") == {"tea": {"doc1": 1}, "milk": {"doc2": 0}}
+
+
 def test_grades_are_kept_and_a_tab_separated_query_may_begin_with_a_quote(tmp_path):
     assert read(tmp_path, '{"query": "q", "documents": {"a": 2, "b": 0, "c": -1}}') == {"q": {"a": 2, "b": 0, "c": 0}}
     assert read(tmp_path, 'query\tdocument\n"exact words" here\ta\n') == {'"exact words" here': {"a": 1}}
@@ -75,12 +82,17 @@ def test_grades_are_kept_and_a_tab_separated_query_may_begin_with_a_quote(tmp_pa
         ("query,document\ntea, or coffee,a.md\n", "line 2: it has more cells than the header"),
         ('query,document\n"tea,a.md\nx,b.md\n', "Check its quotation marks"),
         ("query,document\ntea,a.md\n,b.md\n", "line 3: the query is missing"),
-        ("query,document,grade\ntea,a.md,0.5\n", "line 2: the grade '0.5' must be a whole number"),
+        ("query,document,grade\ntea,a.md,0.5\n", "line 2: the grade '0.5' must be yes, no or a whole number"),
         ("query,document,grade\ntea,a.md,\n", "line 2: the grade '' must be"),
         ("query,document,grade\ntea,a.md,1\ntea,a.md,2\n", "line 3: 'a.md' already has the grade 1"),
         ("qid,query,document\n1,tea,a.md\n1,coffee,b.md\n", "already stands for 'tea'"),
         ('{"query": "tea", "document": "a"}\n{"query": "x"}', "line 2: it names no document"),
-        ('{"query": "tea", "document": "a"}\n{oops', "line 2: it is not valid JSON"),
+        ('{"query": "tea", "document": "a"}\n{oops', "line 2: what begins here is not valid JSON"),
+        ('{"query": "tea", "document": "a"\n{}', "line 1: what begins here is not valid JSON"),
+        ('{"query": "\\ud83d", "document": "a"}', "line 1: what begins here is not valid JSON"),
+        ("query,document,correct\ntea,a.md,1\ntea,b.md,0\n", "The column 'correct' of"),
+        ('{"query": "tea", "document": "a", "helpful": false}', "The column 'helpful' of"),
+        ("query,document,score,relevant\ntea,a.md,12,no\n", "The column 'relevant' of"),
         (QRELS, "line 1: the query '1' has no text. Give a file of ids and texts with --queries"),
         (b"PK\x03\x04\x00\x00\x01\x02" * 50, "is not a text file"),
     ],

@@ -113,3 +113,40 @@ def test_a_short_text_under_another_title_is_no_copy(engine):
         documents=[{"id": land, "title": f"Returns in {land}", "text": "30 days"} for land in ("Peru", "Mali")]
     )
     assert sorted(found(engine, "returns")) == ["Mali", "Peru"]
+
+
+def test_a_copied_file_brings_no_more_passages_than_one_file_may(engine, tmp_path):
+    manual = "".join(f"# Part {n}\n\nThe walnut {prose(n, 30)}\n\n" for n in range(6))
+    engine.ingest(write_files(tmp_path / "docs", {f"copy{n}/manual.md": manual for n in range(8)}))
+    hits = engine.search("walnut")["results"]
+    assert [(len(hit["also_in"]), hit["more_copies"]) for hit in hits] == [(5, 2), (5, 2)]
+
+
+def test_a_passage_that_holds_a_short_query_word_for_word_is_a_candidate_with_a_part_for_it(engine):
+    others = {f"d{n}": f"Time to go: the right time has come, so go right now. {prose(n, 2)}" for n in range(120)}
+    engine.ingest(documents=inline({**others, "quote": f"{prose(0, 150)} It will go right in time. {prose(1, 150)}"}))
+    assert "quote" not in found(engine, "go right in time", mode="keyword", limit=100, max_tokens=20_000)
+    parts = engine.explain_ranking("go right in time", "quote")["target"]["parts"]
+    assert {"name": "verbatim", "rank": None, "raw": 1, "contribution": 6} in parts
+    assert "verbatim" not in str(engine.explain_ranking("go right in time", "quote", where=["path=d1"])["results"])
+
+
+def test_a_few_common_words_are_trusted_less_than_many_rare_ones(indexed_handbook):
+    short, long = (
+        indexed_handbook.explain_ranking(query)["fusion"]["keyword_trust"]
+        for query in ("day", "container image releases on Tuesdays with garlic, basil and tomatoes by email")
+    )
+    assert 0 < 3 * short < long < 1
+
+
+def test_repeating_one_word_of_two_is_no_strong_match(engine):
+    engine.ingest(documents=inline({**NOTES, "snake": "Python, python, python.", "yard": f"{prose(1, 40)} asyncio"}))
+    assert engine.search("python asyncio", mode="keyword")["match"] == "weak"
+
+
+def test_a_list_of_no_weight_vouches_for_nothing(engine):
+    texts = {"show": "Doctor Who travels in a police box.", "clinic": "The physician examined the infant."}
+    engine.ingest(documents=inline(texts))
+    reply = engine.explain_ranking("a doctor checked a baby", "clinic", alpha=0)
+    assert (reply["match"], reply["target"]["lost_at"]) == ("weak", "candidates")
+    assert "The vector list has the weight 0" in reply["summary"]

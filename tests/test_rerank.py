@@ -1,15 +1,17 @@
+import json
 import threading
 
 import anyio
 import numpy as np
 import pytest
 
-from support import MODEL, RERANKER, call, found, inline, prose, served, whyrank_json
+from support import MODEL, RERANKER, call, catalog_rows, found, inline, prose, served, whyrank_json
 from whyrank.errors import UnknownModelError
 from whyrank.models.loading import LoadingReranker
 from whyrank.models.reranker import OpenVinoReranker, TorchReranker, reference_logits
 from whyrank.models.spec import DEFAULT_RERANKER
 from whyrank.models.torch_runtime import load_reference
+from whyrank.retrieval.reranking import Reranking
 
 QUERY = "How many people live in Berlin?"
 TEXTS = {
@@ -75,6 +77,8 @@ def test_a_slow_reranker_leaves_the_fused_order_and_a_note(reranking, tmp_path, 
     (tmp_path / "whyrank.toml").write_text('deadline = "200ms"')
     engine, released = reranking(config=tmp_path / "whyrank.toml"), threading.Event()
     engine.load_reranker()
+    calls, rerank = [], Reranking.rerank
+    monkeypatch.setattr(Reranking, "rerank", lambda *given: calls.append(1) or rerank(*given))
     monkeypatch.setattr(OpenVinoReranker, "logits", lambda *_: released.wait(120) and np.zeros(20))  # A fake stall.
     try:
         for _ in range(2):  # The second finds the reranker still busy.
@@ -83,9 +87,30 @@ def test_a_slow_reranker_leaves_the_fused_order_and_a_note(reranking, tmp_path, 
             assert reply["notes"] == [
                 "The reranker did not finish within the deadline of 0.2 s, so this is the fused order."
             ]
+        tries = len(calls)
+        remedy = engine.explain_ranking(QUERY, "d3", rerank=True, limit=1)["target"]["remedy"]
+        assert remedy["arguments"]["rerank"] is False and len(calls) == tries + 1
         engine.close()
     finally:
         released.set()
+
+
+def test_a_reranker_that_fails_leaves_the_fused_order_and_a_note(reranking, monkeypatch):
+    engine = reranking()
+    engine.load_reranker()
+    monkeypatch.setattr(OpenVinoReranker, "logits", lambda *_: 1 / 0)  # A fake failure.
+    reply = engine.search(QUERY, rerank=True)
+    assert reply["results"] == engine.search(QUERY)["results"]
+    assert reply["notes"] == ["The reranker failed (division by zero), so this is the fused order."]
+
+
+def test_a_tuning_with_reranking_uses_the_reranker_that_it_was_chosen_with(reranking, open_engine, index):
+    expected = reranking().search(QUERY, rerank=True)
+    tuning = json.dumps({"fusion": "auto", "rerank": True, "reranker": RERANKER})
+    catalog_rows(index, f"UPDATE spaces SET tuning = '{tuning}'")
+    engine = open_engine()
+    assert engine.search(QUERY) == expected and engine.load_reranker() == RERANKER
+    assert "rerank" not in engine.search(QUERY, rerank=False)["results"][0]["ranks"]
 
 
 def test_an_unknown_reranker_and_an_embedding_model_are_named(reranking, hub, monkeypatch):
@@ -102,8 +127,8 @@ def test_an_unknown_reranker_and_an_embedding_model_are_named(reranking, hub, mo
 @pytest.mark.anyio
 async def test_a_server_answers_while_the_reranker_cannot_be_had(reranking, index, hub, tmp_path):
     reranking()
-    hub.stalls = True
-    async with served("--index", index, "--reranker", "nobody/stalled", env={"HF_ENDPOINT": hub.url}) as client:
+    hub.stalls, stalled = True, {"HF_ENDPOINT": hub.url, "WHYRANK_CACHE": str(tmp_path / "cache")}
+    async with served("--index", index, "--reranker", "nobody/stalled", env=stalled) as client:
         reply = await call(client, "search", query=QUERY, mode="keyword", rerank=True)
     assert reply["results"] and reply["notes"] == ["The reranker is still loading, so this is the fused order."]
 

@@ -184,6 +184,8 @@ def parse(model: type[Model], values: Mapping[str, Any], noun: str = "argument")
                 problem["msg"] = f"Unknown key; valid ones are {choices(InlineDocument.model_fields)}"
             elif problem["type"] == "list_type" and path == ["where"]:
                 problem["msg"] = 'Must be a list of strings, such as ["type=md", "priority>=2"]'
+            elif path[0] == "passage_tokens":
+                path = path[:1]
             elif problem["type"] == "string_unicode":
                 problem["msg"] = "Is not valid Unicode; check the encoding of the text"
             problems.setdefault(".".join(path), problem["msg"])

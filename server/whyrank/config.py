@@ -49,6 +49,11 @@ class Config:
             name = f"{self.file.stem}-{hashlib.sha256(os.fsencode(self.file)).hexdigest()[:12]}"
         return user_data_path("whyrank", appauthor=False) / "indexes" / name
 
+    def may_hold_a_collection(self, index: Path) -> bool:
+        """A test collection stays out of an index that the user's own documents are bound for."""
+        is_made_for_it = index.parent == resolve_path(cache_folder() / "collections")
+        return is_made_for_it or not (self.sources or index == resolve_path(self.default_index))
+
 
 def load_config(named: str | os.PathLike[str] | None) -> Config:
     """Read the named file, else the user's own if there is one. Never one that lies in the current folder."""

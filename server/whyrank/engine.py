@@ -25,7 +25,7 @@ from whyrank.arguments import (
 from whyrank.config import load_config, resolve_path
 from whyrank.durations import parse_duration
 from whyrank.errors import ClosedError, InvalidInputError, ModelError, SourceError, UnknownModelError
-from whyrank.evaluation.beir import index_corpus
+from whyrank.evaluation.beir import CORPUS_UNUSED, has_corpus, index_corpus
 from whyrank.evaluation.bench import Bench, Judged
 from whyrank.evaluation.judgments import read_judgments
 from whyrank.evaluation_replies import EvalReply, TuneReply
@@ -244,8 +244,10 @@ class Engine:
     def load_reranker(self, progress: Progress = no_progress) -> str:
         """Download and export the reranker if need be, and return its name."""
         progress("model", 0, 0)
-        self._reranking.start().get(None)
-        return self._reranking.name
+        with self._index.catalog.read() as db:
+            loading = self._reranking.start(active_space(db))
+        loading.get(None)
+        return loading.name
 
     def start_serving(self) -> None:
         """Returns at once. From now on the folders are indexed and watched, and hybrid search never waits long."""
@@ -257,7 +259,7 @@ class Engine:
                 space = active_space(db)
             self._models.start(self._models.name_for(space))
             if space.tuning and space.tuning["rerank"]:
-                self._reranking.start()
+                self._reranking.start(space)
             if parts := self._registry.synced_parts():
                 self._first_sync = self._jobs.start(tuple(parts), SyncOptions()).has_read
                 self._first_sync_awaited_until = time.monotonic() + self._config.deadline
@@ -348,15 +350,15 @@ class Engine:
         questions = read_judgments(
             path, resolve_path(arguments.queries) if arguments.queries else None, arguments.split
         )
-        is_free = not self._registry.paths and self._index.folder != resolve_path(self._config.default_index)
-        corpus = index_corpus(self._index, self._registry, path, progress) if is_free else None
+        is_the_users = self._registry.paths or not self._config.may_hold_a_collection(self._index.folder)
+        corpus = None if is_the_users else index_corpus(self._index, self._registry, path, progress)
         if corpus is None:
             self._read_sources(SyncOptions(progress=progress, starts_embedding=False))
         with self._reading(OWNER) as (db, view):
             view = View(OWNER, (corpus,)) if corpus else view
             notes = source_notes(db, view)
         judged = Bench(self._searcher, view, depth).judged(questions, arguments.sample)  # Before the long wait.
-        judged.notes += notes
+        judged.notes += notes + [CORPUS_UNUSED] * (corpus is None and has_corpus(path))
         self._backlog.wait(view.scope, None, progress)
         return Bench(self._searcher, view, depth), judged
 

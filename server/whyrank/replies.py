@@ -51,6 +51,7 @@ class Hit(TypedDict):
     ranks: dict[str, int]
     modified: str
     also_in: NotRequired[list[Copy]]
+    more_copies: NotRequired[int]
 
 
 class SearchReply(TypedDict):
@@ -166,18 +167,21 @@ class SourceStatus(TypedDict):
 
 
 class Tuning(TypedDict):
-    """Arguments of search."""
+    """Arguments of search, and the reranker that they were chosen with."""
 
     fusion: Literal["auto", "rrf", "convex"]
     alpha: NotRequired[float]
     rrf_k: NotRequired[int]
     rerank: bool
+    reranker: NotRequired[str]
 
 
 def in_short(tuning: Tuning) -> str:
     if (alpha := tuning.get("alpha")) in (0, 1):
         return "the vector list alone" if alpha else "the keyword list alone"
-    return ", ".join(f"{name}={str(value).lower()}" for name, value in tuning.items())
+    return ", ".join(
+        f"{name}={str(value).lower() if isinstance(value, bool) else value}" for name, value in tuning.items()
+    )
 
 
 class StatusReply(TypedDict):

@@ -11,6 +11,7 @@ QUOTED = re.compile(r'["“„]([^"“”„]+)["”“]')
 HYPHENATED_WORD = re.compile(r"[^\W\d_]+(?:-[^\W\d_]+)+")
 MOST_PHRASES = 16
 """Phrases are the costly clauses, and a pasted log holds hundreds."""
+LONGEST_VERBATIM = 60
 HYPHENATED_WEIGHT = 0.25
 PARTS_WEIGHT, IN_A_ROW_WEIGHT, EXACT_WEIGHT = 1.0, 0.5, 1.5
 SINGLE_CHARACTER_WEIGHT = 0.25
@@ -44,6 +45,17 @@ def parse_query(query: str, languages: Sequence[str]) -> list[Clause]:
         merged[clause.variants] = replace(earlier, weight=earlier.weight + clause.weight) if earlier else clause
     surplus = set([clause for clause in merged.values() if clause.kind == "phrase"][MOST_PHRASES:])
     return [clause for clause in merged.values() if clause not in surplus]
+
+
+def verbatim_clause(query: str, languages: Sequence[str]) -> Clause | None:
+    """All its words in a row. A longer query has words enough to find its source without that."""
+    if len(query) > LONGEST_VERBATIM:
+        return None
+    found = list(units(query))
+    if len(found) == 1 and not found[0]["run"]:  # An identifier must stand as it is, not only its words.
+        text = found[0][0]
+        return _exact(text, 1.0) if take_apart(text).exact else _word(text, languages, 1.0)
+    return next((replace(clause, weight=1.0) for clause in _quoted(query, languages)), None)
 
 
 def matching_spans(text: str, terms: Set[str], languages: Sequence[str]) -> list[tuple[int, int]]:

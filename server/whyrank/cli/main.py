@@ -147,6 +147,8 @@ def _eval(namespace: Namespace) -> None:
 def _tune(namespace: Namespace) -> None:
     if not namespace.reset and not namespace.judgments:
         raise InvalidInputError("Give the judgments to tune on, or --reset. See `whyrank tune --help`.")
+    if namespace.reset and namespace.judgments and not os.path.isdir(namespace.judgments):
+        raise InvalidInputError("--reset only removes the tuning. Give either it or the judgments.")
     index = _index_for_judgments(namespace)
     with _engine(namespace, index=index) as engine, progress_bar() as progress:
         options = tool_options(namespace, TuneArguments)

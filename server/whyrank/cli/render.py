@@ -46,7 +46,8 @@ def search_lines(reply: SearchReply, highlights: Callable[[str], list[tuple[int,
         yield f"{number}. {styled(place, PLACE)} {hit['location']}{title}"
         yield "   " + styled(f"score {hit['score']:.4g} · {ranks} · id {hit['id']}", DIM)
         if copies := hit.get("also_in"):
-            yield "   " + styled("also in " + ", ".join(copy["document"] for copy in copies), DIM)
+            more = f" and {hit['more_copies']} more" if "more_copies" in hit else ""
+            yield "   " + styled("also in " + ", ".join(copy["document"] for copy in copies) + more, DIM)
         text = _highlighted(hit["text"], highlights(hit["text"]))
         yield from (f"   {line}" for line in text.split("\n") if line.strip())
         yield ""

@@ -17,6 +17,8 @@ from whyrank.sync.inline import put_documents
 from whyrank.sync.registry import Registry
 
 CORPUS_FILE = "corpus.jsonl"
+SOURCE_PREFIX = "beir-"
+CORPUS_UNUSED = "The index's own documents were searched, not corpus.jsonl. For that, give an empty --index or none."
 DOCUMENTS_A_BATCH = 2000
 
 
@@ -34,14 +36,19 @@ def judgment_files(folder: Path, split: str | None) -> tuple[Path, Path]:
     return splits[split], folder / "queries.jsonl"
 
 
+def has_corpus(folder: Path) -> bool:
+    return (folder / CORPUS_FILE).is_file()
+
+
 def index_corpus(index: Index, registry: Registry, folder: Path, progress: Progress) -> Part | None:
-    """Make a source equal to the folder's corpus. None if it has none, or the index holds other documents."""
-    file, name = folder / CORPUS_FILE, "beir-" + re.sub(r"[^\w.-]", "-", folder.name)[:90]
+    """Make a source equal to the folder's corpus. None if it has none, or the index holds the user's documents."""
+    file, name = folder / CORPUS_FILE, SOURCE_PREFIX + re.sub(r"[^\w.-]", "-", folder.name)[:90]
     with index.catalog.read() as db:
         others = db.execute(
-            "SELECT 1 FROM documents AS d JOIN sources AS s ON s.id = d.source WHERE name != ?", (name,)
+            "SELECT 1 FROM documents AS d JOIN sources AS s ON s.id = d.source WHERE name NOT GLOB ?",
+            (SOURCE_PREFIX + "*",),
         )
-        if not file.is_file() or others.fetchone():
+        if not has_corpus(folder) or others.fetchone():
             return None
     ids: set[str] = set()
     for document in _documents(file):  # All of it is checked before any is stored.
@@ -69,7 +76,7 @@ def _documents(file: Path) -> Iterator[InlineDocument]:
                     yield parse(
                         InlineDocument, {"id": row["_id"], "text": row["text"], "title": row.get("title")}, "key"
                     )
-            except (ValueError, KeyError, TypeError, InvalidInputError) as error:
+            except (ValueError, KeyError, TypeError, RecursionError, InvalidInputError) as error:
                 raise InvalidInputError(
                     f"{file}, line {number}: it must be a JSON object with _id and text ({error})."
                 ) from error

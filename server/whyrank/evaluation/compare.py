@@ -1,7 +1,7 @@
 """Each list, each fusion and reranking, side by side on the same queries."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -51,7 +51,7 @@ class Measured:
         queries = [
             QueryScores(
                 id=id_,
-                query=query,
+                query=query.text,
                 ndcg={name: figure(scores[NDCG][at]) for name, scores in self.scores.items()},
                 gain=figure(gains[at]),
             )
@@ -75,19 +75,23 @@ class Measured:
     def _verdict(self) -> str:
         auto, single = self.scores["auto"][NDCG], self.scores[self.baseline][NDCG]
         gain = paired_gain(auto, single)
-        figures = f"auto scores {auto.mean():.3f} {NDCG} against {single.mean():.3f} for {self.baseline} search"
+        ours, theirs = figure(auto.mean()), figure(single.mean())
+        figures = f"auto scores {ours:.3f} {NDCG} against {theirs:.3f} for {self.baseline} search"
         if len(auto) < FEWEST_FOR_A_VERDICT:
             return f"There are too few queries to tell whether hybrid search helps here: {figures}."
         effect = "helps" if gain["low"] > 0 else "hurts" if gain["high"] < 0 else "makes no clear difference"
         verdict = f"Hybrid search {effect} here: {figures}, the better single list, a change of {in_words(gain)}."
         if "rerank" in self.scores:
             verdict += f" Reranking changes auto by {in_words(paired_gain(self.scores['rerank'][NDCG], auto))}."
+        if "tuned" in self.scores:
+            verdict += f" Searches use the stored tuning, which scores {figure(self.scores['tuned'][NDCG].mean()):.3f}."
         return verdict
 
 
 def measure(bench: Bench, judged: Judged, names: list[str], recall_at: int, progress: Progress) -> Measured:
     runs: dict[str, Run] = {name: {} for name in names}
     seconds: dict[str, list[float]] = {name: [] for name in names}
+    bench.timed(next(iter(judged.queries.values())), {})  # So that the model's loading is not timed.
     # The reranker goes last, since a search that follows it finds the processor's caches cold.
     for group in ([name for name in names if name != "rerank"], [name for name in names if name == "rerank"]):
         for done, (id_, query) in enumerate(judged.queries.items() if group else ()):
@@ -99,7 +103,7 @@ def measure(bench: Bench, judged: Judged, names: list[str], recall_at: int, prog
     return Measured(judged, runs, {name: scorer.scores(run) for name, run in runs.items()}, seconds)
 
 
-def ndcg_by_setting(bench: Bench, judged: Judged, settings: list[Any], progress: Progress) -> Floats:
+def ndcg_by_setting(bench: Bench, judged: Judged, settings: Sequence[Setting], progress: Progress) -> Floats:
     """A row for each setting, and a column for each query."""
     runs: list[Run] = [{} for _ in settings]
     for done, (id_, query) in enumerate(judged.queries.items()):

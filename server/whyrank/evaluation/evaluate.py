@@ -47,7 +47,7 @@ def evaluate(index: Index, bench: Bench, judged: Judged, arguments: EvalArgument
     reply = EvalReply(
         **measured.comparison(size, bench.passages),
         model=bench.space.model or "",
-        reranker=bench.searcher.reranking.name if "rerank" in names else None,
+        reranker=bench.searcher.reranking.name_for(bench.space) if "rerank" in names else None,
         queries=len(judged.queries),
         alpha_curve=alpha_curve(bench, judged, progress),
         per_query=measured.per_query(),

@@ -1,13 +1,14 @@
 """Which documents answer which queries, from a CSV or JSONL file, TREC qrels or a BEIR folder."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from whyrank.arguments import LONGEST_QUERY
-from whyrank.errors import InvalidInputError, choices
+from whyrank.errors import InvalidInputError
 from whyrank.evaluation.beir import judgment_files
 from whyrank.evaluation.rows import Row, read_rows, read_text
 
@@ -15,7 +16,7 @@ QUERY_ID = ("queryid", "qid", "questionid", "topicid")
 QUERY = ("query", "question", "querytext", "queries", "questions", "search")
 DOCUMENT = """document documents doc docs documentid documentids docid docids docno corpusid relevantdocument
 relevantdocuments relevantdoc relevantdocs relevantdocumentid relevantdocid relevantdocids relevantid relevantids
-expecteddocument expecteddoc target path file url expected relevant id""".split()  # noqa: SIM905
+expecteddocument expecteddoc target path filepath file filename url expected relevant id""".split()  # noqa: SIM905
 JUDGMENT_COLUMNS = {
     "query_id": QUERY_ID,
     "query": QUERY,
@@ -24,6 +25,8 @@ JUDGMENT_COLUMNS = {
         "grade",
         "relevance",
         "rel",
+        "relevancescore",
+        "relevancegrade",
         "score",
         "rating",
         "judgment",
@@ -36,6 +39,7 @@ JUDGMENT_COLUMNS = {
 }
 QUERY_COLUMNS = {"query_id": (*QUERY_ID, "id"), "query": (*QUERY, "text", "title")}
 GRADE_WORDS = {"yes": 1, "y": 1, "true": 1, "relevant": 1, "no": 0, "n": 0, "false": 0, "irrelevant": 0}
+FEW_GRADES = 5
 WHOLE_NUMBER = re.compile(r"([+-]?[0-9]{1,3})(?:[.,]0{1,2})?")
 QRELS_LINE = re.compile(r"(\S+)\s+(?:\S+\s+)?(\S+)\s+(\S+)")
 
@@ -63,7 +67,9 @@ def read_judgments(path: Path, queries: Path | None, split: str | None) -> list[
         raise InvalidInputError(f"A split is a part of a BEIR folder, and {path} is not one. Leave --split out.")
     texts = _read_queries(queries) if queries else {}
     questions: dict[str, Question] = {}
-    for row in _judgment_rows(path):
+    rows = _judgment_rows(path)
+    _check_columns(path, rows)
+    for row in rows:
         id_ = row.text("query_id")
         text = _query_text(row, id_, texts, queries)
         question = questions.setdefault(id_ or text, Question(id_ or f"q{len(questions) + 1}", text))
@@ -97,6 +103,24 @@ def _judgment_rows(file: Path) -> list[Row]:
     return rows
 
 
+def _check_columns(file: Path, rows: list[Row]) -> None:
+    """A column that is passed over must not be one that says which rows are not relevant."""
+    values: dict[str, set[str]] = defaultdict(set)
+    for row in rows:
+        for name, value in row.others.items():
+            values[name] |= {str(value).strip().lower()} - {"", "none"}
+    has_grades = any("grade" in row.cells for row in rows)
+    for name, words in values.items():
+        grades = {_as_grade(word) for word in words}
+        is_row_number = len(words) == len(rows) > FEW_GRADES or not name.strip()
+        could_deny = 0 in grades and None not in grades and not is_row_number
+        if could_deny and (not has_grades or name.strip().lower() in JUDGMENT_COLUMNS["grade"]):
+            raise InvalidInputError(
+                f"The column {name!r} of {file} looks like grades. If it is, name it grade, and no other column so. "
+                "If not, remove it."
+            )
+
+
 def _read_queries(file: Path) -> dict[str, str]:
     text = read_text(file)
     rows = read_rows(file, text, QUERY_COLUMNS, lambda has: len(has) == len(QUERY_COLUMNS))
@@ -106,6 +130,8 @@ def _read_queries(file: Path) -> dict[str, str]:
     texts: dict[str, str] = {}
     for row in rows:
         id_, query = row.text("query_id"), row.text("query")
+        if (id_ or "").startswith("<"):
+            raise row.error("TREC's topic markup is not read. Give a line for each query: its id, a tab and its text")
         if id_ is None or query is None:
             raise row.error("it needs a query's id and its text")
         if texts.setdefault(id_, query) != query:
@@ -140,13 +166,14 @@ def _grades(row: Row) -> Iterator[tuple[Named, int]]:
             if not isinstance(name, str | int) or isinstance(name, bool):
                 raise row.error(f"{name!r} is not a document's id, path or URL")
             given = cell[name] if isinstance(cell, dict) else row.text("grade") if "grade" in row.cells else 1
-            yield Named(str(name).strip(), row.text("source")), _grade(row, given)
+            word = "" if given is None else str(given).strip().lower()
+            if (grade := _as_grade(word)) is None:
+                raise row.error(
+                    f"the grade {word!r} must be yes, no or a whole number up to 999, with 0 for not relevant"
+                )
+            yield Named(str(name).strip(), row.text("source")), grade
 
 
-def _grade(row: Row, given: Any) -> int:
-    word = "" if given is None else str(given).strip().lower()
-    if number := WHOLE_NUMBER.fullmatch(word):
-        return max(0, int(number[1]))
-    if word not in GRADE_WORDS:
-        raise row.error(f"the grade {word!r} must be a whole number, 0 for not relevant, or {choices(['no', 'yes'])}")
-    return GRADE_WORDS[word]
+def _as_grade(word: str) -> int | None:
+    number = WHOLE_NUMBER.fullmatch(word)
+    return max(0, int(number[1])) if number else GRADE_WORDS.get(word)

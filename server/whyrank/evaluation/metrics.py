@@ -38,11 +38,12 @@ def with_scores(documents: Sequence[str]) -> list[tuple[str, float]]:
     return [(document, float(len(documents) - at)) for at, document in enumerate(documents)]
 
 
-def paired_gain(scores: Floats, baseline: Floats) -> Interval:
+def paired_gain(scores: Floats, baseline: Floats, widening: float = 1.0) -> Interval:
     """Student's interval for the mean difference. Scores lie between 0 and 1, and one query tells nothing."""
     differences = scores - baseline
     mean, count = float(differences.mean()), len(differences)
     margin = float(stats.t.ppf((1 + CONFIDENCE) / 2, count - 1) * stats.sem(differences)) if count > 1 else 2.0
+    margin *= widening
     return Interval(mean=figure(mean), low=figure(max(mean - margin, -1)), high=figure(min(mean + margin, 1)))
 
 

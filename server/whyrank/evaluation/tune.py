@@ -1,5 +1,7 @@
 """Choosing a setting on some queries, and believing it only if it also wins on the others."""
 
+import math
+
 import numpy as np
 
 from whyrank.evaluation.bench import Bench, Judged
@@ -18,11 +20,13 @@ LEAST_GAIN = 0.005
 RERANK_HANDICAP = 0.01
 """Reranking is many times slower, so it must be better by this much."""
 QUERIES_TIMED = 5
+WIDENING = math.sqrt(1 + FOLDS / (FOLDS - 1))
+"""The folds share most of their queries, so the scores are not independent (Nadeau and Bengio's correction)."""
 
-BUILT_IN = Tuning(fusion="auto", rerank=False)
+UNTUNED = Tuning(fusion="auto", rerank=False)
 KEYWORDS_ALONE, VECTORS_ALONE = (Tuning(fusion="convex", alpha=alpha, rerank=False) for alpha in (0.0, 1.0))
 SETTINGS = [  # A tie goes to the earlier, so the plainer come first.
-    BUILT_IN,
+    UNTUNED,
     KEYWORDS_ALONE,
     VECTORS_ALONE,
     *(Tuning(fusion="auto", alpha=alpha, rerank=False) for alpha in ALPHAS[1:-1] if alpha != 0.5),
@@ -38,14 +42,18 @@ RERANKED = [
 def tune(index: Index, bench: Bench, judged: Judged, with_rerank: bool, progress: Progress) -> TuneReply:
     problem = _why_not_rerank(bench, judged, progress) if with_rerank else None
     settings = SETTINGS + (RERANKED if with_rerank and not problem else [])
-    scores = ndcg_by_setting(bench, judged, settings, progress)
+    earlier = [bench.space.tuning] if bench.space.tuning and (with_rerank or not bench.space.tuning["rerank"]) else []
+    tried = [{name: value for name, value in setting.items() if name != "reranker"} for setting in settings + earlier]
+    scores, earlier_scores = np.split(ndcg_by_setting(bench, judged, tried, progress), [len(settings)])
     handicaps = np.array([RERANK_HANDICAP * setting["rerank"] for setting in settings])
-    best, held_out = settings[best_of(scores, handicaps)], held_out_scores(scores, handicaps)
-    gain, count = paired_gain(held_out, scores[0]), len(judged.queries)
-    is_real = count >= FEWEST_QUERIES and best != BUILT_IN and gain["low"] > 0 and gain["mean"] >= LEAST_GAIN
-    outcome = (
-        f"On held-out queries, tuning changes {NDCG} by {in_words(gain)} from the built-in {scores[0].mean():.3f}."
-    )
+    best, held_out = settings[best_of(scores, handicaps)].copy(), held_out_scores(scores, handicaps)
+    if best["rerank"]:
+        best["reranker"] = bench.searcher.reranking.name_for(bench.space)
+    named = {"keyword": KEYWORDS_ALONE, "vector": VECTORS_ALONE, "auto": UNTUNED}
+    means = {name: figure(scores[settings.index(setting)].mean()) for name, setting in named.items()}
+    gain, count = paired_gain(held_out, scores[settings.index(UNTUNED)], WIDENING), len(judged.queries)
+    is_real = count >= FEWEST_QUERIES and best != UNTUNED and gain["low"] > 0 and gain["mean"] >= LEAST_GAIN
+    outcome = f"On held-out queries, tuning changes {NDCG} by {in_words(gain)} from the built-in {means['auto']:.3f}."
     if is_real:
         with index.catalog.write() as db:
             store_tuning(db, bench.space.id, best)
@@ -58,15 +66,17 @@ def tune(index: Index, bench: Bench, judged: Judged, with_rerank: bool, progress
         summary = f"Nothing was stored: no setting is clearly better than the built-in one. {outcome}"
     notes = [*judged.notes, *filter(None, [problem])]
     if bench.space.tuning and not is_real:
-        notes.append(f"The earlier tuning stays: {in_short(bench.space.tuning)}. `whyrank tune --reset` removes it.")
-    means = {"keyword": scores[1], "vector": scores[2], "auto": scores[0], "held_out": held_out}
+        score = f", and scores {figure(earlier_scores.mean()):.3f} here" if earlier else ""
+        notes.append(
+            f"The earlier tuning ({in_short(bench.space.tuning)}) stays{score}. `whyrank tune --reset` removes it."
+        )
     return TuneReply(
         summary=summary,
         stored=is_real,
         tuning=best if is_real else bench.space.tuning,
         best=best,
         queries=count,
-        ndcg={name: figure(row.mean()) for name, row in means.items()},
+        ndcg=means | {"held_out": figure(held_out.mean())},
         gain=gain,
         unmatched=judged.unmatched,
         notes=notes,

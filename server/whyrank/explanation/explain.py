@@ -24,7 +24,7 @@ METHODS = {
 
 
 def explain(trace: Trace) -> ExplainReply:
-    results = explain_hits(trace, trace.choice.hits[: len(trace.reply["results"])])
+    results = explain_hits(trace, trace.shown)
     weighed = sorted(trace.ranking.candidates.keyword.clauses, key=lambda weighed: -weighed.importance)[
         :MOST_TERMS_LISTED
     ]
@@ -57,7 +57,7 @@ def explain_hits(trace: Trace, hits: Sequence[Fused]) -> list[ExplainedHit]:
 
 def standing(hit: ExplainedHit) -> str:
     """Such as: its keyword rank 3 gives 2.1 and its vector rank 1 gives 4."""
-    *others, last = map(_in_words, hit["parts"])
+    *others, last = [_in_words(part) for part in hit["parts"]] or ["it has no vector yet"]
     return f"{', '.join(others)} and {last}" if others else last
 
 
@@ -71,6 +71,8 @@ def _in_words(part: ScorePart) -> str:
         return f"a better passage of its document ({part['via']['location']}) {gives}"
     if part["name"] == "similar":
         return f"its likeness to {part['via']['document']} ({part['via']['location']}) {gives}"
+    if part["name"] == "verbatim":
+        return f"holding the query word for word {gives}"
     if part["name"].endswith("_pending"):
         return f"a stand-in for its pending vector {gives}"
     if part["raw"] is None:
@@ -118,6 +120,7 @@ def _fusion(trace: Trace) -> dict[str, str | float]:
         fusion["rrf_k"] = arguments.rrf_k
     if arguments.fusion == "auto":
         numbers["full_match_bm25"] = ranking.candidates.keyword.full_score
+        numbers["keyword_trust"] = ranking.keyword_trust
     if ranking.vector and (trust := ranking.trust):
         numbers |= {"vector_trust": trust.weight, "legibility": trust.legibility, "standout": trust.standout}
         numbers |= {"unrelated_cosine": ranking.vector.scale.unrelated, "related_cosine": ranking.vector.scale.related}
@@ -138,6 +141,10 @@ def _sentences(trace: Trace, method: str, results: list[ExplainedHit], terms: li
         sentences.append("Nothing was returned.")
     if unknown := [term["term"] for term in terms if not term["passages"] and term["kind"] != "phrase"]:
         sentences.append(f"No passage holds {quoted(unknown)}.")
+    weights = zip(("keyword", "vector"), trace.ranking.balance, strict=True)
+    sentences += [
+        f"The {name} list has the weight 0, and brings no candidates." for name, weight in weights if not weight
+    ]
     trust = trace.ranking.trust
     if trust and (trust.legibility < POOR_LEGIBILITY or trust.standout < FAINT_STANDOUT):
         cause = (
@@ -147,4 +154,4 @@ def _sentences(trace: Trace, method: str, results: list[ExplainedHit], terms: li
     sentences += [f"Searched {counted(len(trace.ranking.candidates.allowed.rows), 'passage')}.", f"{METHODS[method]}."]
     if trace.before_rerank is not None:
         sentences.append("The reranker adds to the score of the best candidates.")
-    return sentences + (["The setting is the one that `whyrank tune` stored."] if trace.is_tuned else [])
+    return sentences + (["This follows what `whyrank tune` stored."] if trace.is_tuned else [])

@@ -11,6 +11,8 @@ Floats: TypeAlias = NDArray[np.floating]
 
 LEAST_DISTANCE = 0.01
 """Of the distance between unrelated texts. It keeps rounding noise among near-copies from passing for evidence."""
+COMMON_WORDING = 100
+"""In this many passages, the query's wording singles out none."""
 USUAL_SPREAD, PRIOR_PASSAGES = 0.2, 100
 """Closeness spreads about this much over a collection, with any model. A few passages are too few to say otherwise."""
 
@@ -19,8 +21,12 @@ USUAL_SPREAD, PRIOR_PASSAGES = 0.2, 100
 class Constants:
     """`benchmarks/constants.py` chooses them, leaving out one collection at a time."""
 
-    full_match_worth: float = 7.0
-    """A passage that holds the whole query weighs as much as a closeness this many deviations above the mean."""
+    full_match_worth: float = 14.0
+    """A passage that holds the whole query weighs as much as this many deviations of closeness, at full trust."""
+    chance_words: float = 4.0
+    """A query that tells as much as this many unique words earns the keyword list half of its trust."""
+    verbatim_worth: float = 6.0
+    """For the only passage that holds a short query as it was written."""
     clear_standout: float = 7.0
     """The deviations above the mean at which the vector list's best hit earns it full trust."""
     fluent_token_bytes: float = 4.0
@@ -71,6 +77,15 @@ class Background(NamedTuple):
 
     def deviations(self, closeness: Floats) -> Floats:
         return (closeness - self.mean) / self.spread
+
+
+def keyword_trust(unique_words: float, constants: Constants) -> float:
+    """Some passage holds a few common words by chance. `unique_words` is the query's IDF, in those of a unique word."""
+    return unique_words / (unique_words + constants.chance_words)
+
+
+def verbatim_evidence(holders: int, constants: Constants) -> float:
+    return constants.verbatim_worth * max(0.0, 1 - math.log(holders, COMMON_WORDING))
 
 
 class Trust(NamedTuple):

@@ -25,6 +25,8 @@ def no_match_hint(candidates: Candidates, arguments: SearchArguments, choice: Ch
         return hint
     if choice.hits:
         return "Nothing fits the query well. These are only the nearest passages."
+    if arguments.mode == "vector":
+        return "No passage here has its vector yet. Try mode keyword."
     return "No passage holds these words. Try others" + (", or mode hybrid." if arguments.mode == "keyword" else ".")
 
 

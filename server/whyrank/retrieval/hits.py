@@ -1,13 +1,12 @@
 """The chosen passages as a reply that keeps within its budget."""
 
-from collections.abc import Collection
 from sqlite3 import Row
 
 from whyrank.filters import format_instant
 from whyrank.fusion.fuse import Fused
 from whyrank.replies import BYTES_A_TOKEN, Copy, Hit, Match, SearchReply, counted, rounded, size_of
 from whyrank.retrieval.candidates import Candidates
-from whyrank.retrieval.choice import Choice
+from whyrank.retrieval.choice import MOST_COPIES_LISTED, Choice
 from whyrank.retrieval.excerpts import excerpt, stems_to_show
 from whyrank.retrieval.lookup import location, url_of
 
@@ -19,10 +18,13 @@ TEXT_WAS_CUT = "Text marked … was cut to fit max_tokens; fetch a hit's id for 
 
 def build_reply(candidates: Candidates, choice: Choice, max_tokens: int, match: Match, notes: list[str]) -> SearchReply:
     rows = candidates.rows([hit.id for hit in choice.hits])
-    hits = [
-        _hit(fused, rows[fused.id], candidates.rows(choice.copies_to_list(fused, candidates)).values())
-        for fused in choice.hits
-    ]
+    hits = [_hit(fused, rows[fused.id]) for fused in choice.hits]
+    for hit, fused in zip(hits, choice.hits, strict=True):
+        if copies := choice.copies_elsewhere(fused, candidates):
+            listed = candidates.rows(copies[:MOST_COPIES_LISTED]).values()
+            hit["also_in"] = [Copy(document=copy["key"], source=copy["source_name"]) for copy in listed]
+        if len(copies) > MOST_COPIES_LISTED:
+            hit["more_copies"] = len(copies) - MOST_COPIES_LISTED
     reply = SearchReply(results=hits, match=match, notes=notes)
     budget = max_tokens * BYTES_A_TOKEN
     sizes = [size_of(hit["text"]) for hit in hits]
@@ -62,9 +64,9 @@ def _fair_share(sizes: list[int], room: int) -> int:
     return max(sizes, default=0)
 
 
-def _hit(fused: Fused, row: Row, copies: Collection[Row]) -> Hit:
+def _hit(fused: Fused, row: Row) -> Hit:
     text = row["text"].rstrip()
-    hit = Hit(
+    return Hit(
         id=row["public_id"],
         document=row["key"],
         source=row["source_name"],
@@ -76,6 +78,3 @@ def _hit(fused: Fused, row: Row, copies: Collection[Row]) -> Hit:
         ranks=fused.ranks,
         modified=format_instant(row["modified"])[:10],
     )
-    if copies:
-        hit["also_in"] = [Copy(document=copy["key"], source=copy["source_name"]) for copy in copies]
-    return hit

@@ -4,11 +4,13 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from tantivy import Occur, Query
 
 from whyrank.analysis.language import ENGLISH
-from whyrank.analysis.query import Clause, parse_query
+from whyrank.analysis.query import Clause, parse_query, verbatim_clause
+from whyrank.fusion.calibration import COMMON_WORDING
 from whyrank.retrieval.snapshot import Selection, Snapshot
 from whyrank.stores.keywords import any_id, terms_query, within
 
@@ -26,6 +28,12 @@ class WeighedClause:
         return self.clause.weight * self.idf
 
 
+class Verbatim(NamedTuple):
+    passages: list[int]
+    """Those that hold the query as it was written and pass the filters."""
+    in_view: int
+
+
 def idf(frequency: int, passages: int) -> float:
     """Robertson and Spärck Jones's weight, in the form that Lucene and Tantivy use."""
     return math.log(1 + (passages - frequency + 0.5) / (frequency + 0.5))
@@ -35,6 +43,7 @@ class KeywordList:
     def __init__(self, snapshot: Snapshot, query: str, allowed: Selection, background: Selection) -> None:
         self._snapshot, self._reader = snapshot, snapshot.keywords
         self._text, self._allowed, self._background = query, allowed, background
+        self._languages = self._reader.languages or [ENGLISH]
         self._tops: dict[int, dict[int, float]] = {}
         self._known: dict[int, float | None] = {}
 
@@ -43,7 +52,7 @@ class KeywordList:
 
     @cached_property
     def clauses(self) -> list[WeighedClause]:
-        return [self._weigh(clause) for clause in parse_query(self._text, self._reader.languages or [ENGLISH])]
+        return [self._weigh(clause) for clause in parse_query(self._text, self._languages)]
 
     @cached_property
     def full_score(self) -> float:
@@ -55,16 +64,32 @@ class KeywordList:
         counted = (weighed for weighed in self.clauses if weighed.query or weighed.clause.compound not in held)
         return sum(weighed.importance for weighed in counted) or 1.0
 
+    @property
+    def unique_words(self) -> float:
+        """How many words that no passage holds would tell as much as the query."""
+        return self.full_score / idf(0, max(1, len(self._background.rows)))
+
+    @cached_property
+    def verbatim(self) -> Verbatim:
+        clause = verbatim_clause(self._text, self._languages)
+        weighed = clause and self._weigh(clause)
+        if not weighed or not weighed.query or weighed.passages >= COMMON_WORDING:
+            return Verbatim([], 0)
+        return Verbatim(sorted(self._top(weighed.query, weighed.passages)), weighed.passages)
+
+    def greatest_share_held(self, passages: Sequence[int]) -> float:
+        """Of the query's weight, by one of the passages. Unlike in the score, repeating a word adds nothing."""
+        clauses = [(Occur.Should, Query.const_score_query(w.query, w.importance)) for w in self.clauses if w.query]
+        return max(self._scores(Query.boolean_query(clauses), passages).values(), default=0.0) / self.full_score
+
     def top(self, depth: int) -> dict[int, float]:
         if depth not in self._tops:
-            self._tops[depth] = self._top(depth)
+            self._tops[depth] = self._top(self._query, depth) if self._query else {}
             self._known |= self._tops[depth]
         return self._tops[depth]
 
-    def _top(self, depth: int) -> dict[int, float]:
-        if self._query is None:
-            return {}
-        query = within(self._query, self._allowed.keyword_filter)
+    def _top(self, query: Query, depth: int) -> dict[int, float]:
+        query = within(query, self._allowed.keyword_filter)
         asked = depth
         while True:  # The index may trail the catalog, or lead it.
             found = self._reader.top(query, asked)

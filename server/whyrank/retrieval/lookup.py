@@ -73,7 +73,7 @@ def find_document(db: Db, view: View, name: str, source: str | None) -> tuple[Ro
         Sql("d.id = (SELECT document FROM passages WHERE public_id = ?)", (name,)),
         Sql("d.key = ?", (name,)),
         Sql("d.key IN (SELECT value FROM json_each(?))", (as_json(spellings),)),
-        Sql("d.url IN (?, ?)", (name, resolve_path(name).as_uri())),
+        Sql("d.url IN (?, ?)", (name, _file_url(name))),
     ):
         wanted = all_of([visible, naming])
         documents = db.execute(
@@ -115,6 +115,13 @@ def url_of(row: Row) -> str:
 
 def location(first_line: int, last_line: int) -> str:
     return f"line {first_line}" if first_line == last_line else f"lines {first_line}-{last_line}"
+
+
+def _file_url(name: str) -> str:
+    try:
+        return resolve_path(name).as_uri()
+    except ValueError:  # No file can have such a name here.
+        return name
 
 
 def _has_field(db: Db, view: View, name: str) -> bool:

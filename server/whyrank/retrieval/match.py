@@ -7,7 +7,7 @@ from whyrank.retrieval.ranking import Ranking
 from whyrank.retrieval.vector_list import VectorList
 
 STRONG_FIT, LEAST_FIT = 1.35, 0.63
-STRONG_COVERAGE_ALONE = 0.7
+STRONG_COVERAGE_ALONE, GREATEST_COVERAGE = 0.7, 1.2
 RUNNER_UP = 20
 """The rank whose closeness shows what this query reaches by chance. In a short list, a quarter of the way down."""
 USUAL_STRANGER = 0.3
@@ -20,14 +20,18 @@ LEAST_CLOSENESS_OF_A_WORD = 0.4
 
 
 def judge_match(ranking: Ranking) -> Match:
-    keyword = ranking.candidates.keyword
-    scores = ranking.keyword_top if ranking.keyword else keyword.scores(list(ranking.vector_top)[:RUNNER_UP])
-    coverage = max(scores.values(), default=0.0) / keyword.full_score
-    if ranking.vector is None or not ranking.vector_top:
+    keyword, (keyword_top, vector_top) = ranking.candidates.keyword, ranking.weighty_tops
+    scores = keyword_top or keyword.scores(list(vector_top)[:RUNNER_UP])
+    coverage = min(max(scores.values(), default=0.0) / keyword.full_score, GREATEST_COVERAGE)
+
+    def holds(share: float) -> bool:
+        return coverage >= share and keyword.greatest_share_held(list(scores)[:RUNNER_UP]) >= share - 1e-4
+
+    if ranking.vector is None or not vector_top:
         # Keywords alone cannot rule out a passage that says the same in other words.
-        return "strong" if coverage >= STRONG_COVERAGE_ALONE else "weak" if scores else "none"
-    closeness, fit = fit_of(ranking, ranking.vector, coverage)
-    if fit >= STRONG_FIT or coverage >= 1:
+        return "strong" if holds(STRONG_COVERAGE_ALONE) else "weak" if scores else "none"
+    closeness, fit = _fit(ranking, ranking.vector, coverage)
+    if fit >= STRONG_FIT or holds(1):
         return "strong"
     is_one_word = len(keyword.clauses) == 1 and keyword.clauses[0].clause.label.isalpha()
     could_be_pending = bool(scores) and not ranking.candidates.has_all_vectors
@@ -36,7 +40,7 @@ def judge_match(ranking: Ranking) -> Match:
     return "none"
 
 
-def fit_of(ranking: Ranking, vector: VectorList, coverage: float) -> tuple[float, float]:
+def _fit(ranking: Ranking, vector: VectorList, coverage: float) -> tuple[float, float]:
     """The best closeness, and the sum of all the evidence."""
     best, *others = (vector.reading.known_share * vector.scale.closeness(list(ranking.vector_top.values()))).tolist()
     runner_up = others[min(RUNNER_UP - 2, len(others) // 4)] if others else min(best, USUAL_STRANGER)

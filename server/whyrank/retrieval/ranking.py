@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from whyrank.arguments import SearchArguments
-from whyrank.fusion.calibration import Constants, Trust, vector_trust
-from whyrank.fusion.fuse import Fused, Method, RankedList, fuse
+from whyrank.fusion.calibration import Constants, Trust, keyword_trust, vector_trust, verbatim_evidence
+from whyrank.fusion.fuse import Contribution, Fused, Method, RankedList, best_first, fuse
 from whyrank.fusion.support import with_support
 from whyrank.retrieval.candidates import Candidates
-from whyrank.retrieval.keyword_list import KeywordList
+from whyrank.retrieval.keyword_list import KeywordList, Verbatim
 from whyrank.retrieval.vector_list import VectorList
 
 
@@ -61,21 +61,37 @@ class Ranking:
         return vector_trust(self.vector.reading, float(self.vector.background.deviations(best)), self.constants)
 
     @property
+    def keyword_trust(self) -> float:
+        return keyword_trust(self.candidates.keyword.unique_words, self.constants)
+
+    @property
     def weights(self) -> tuple[float, float]:
         keyword, vector = self.balance
         if self.method != "calibrated":
             return keyword, vector
-        return keyword * self.constants.full_match_worth, vector * (self.trust.weight if self.trust else 1.0)
+        keyword *= self.constants.full_match_worth * self.keyword_trust
+        return keyword, vector * (self.trust.weight if self.trust else 1.0)
+
+    @property
+    def weighty_tops(self) -> tuple[dict[int, float], dict[int, float]]:
+        """The keyword and the vector list's best, or none for a list of weight 0, which brings no candidates."""
+        return self.keyword_top if self.balance[0] else {}, self.vector_top if self.balance[1] else {}
 
     def fused(self, also: Sequence[int] = ()) -> list[Fused]:
         """`also` are scored as well, though no list returned them."""
+        mixing = min(self.balance) if self.method == "calibrated" else 0  # So that alpha 0 and 1 give one list's order.
+        verbatim = self.candidates.keyword.verbatim if mixing else Verbatim([], 0)
+        also = [*verbatim.passages, *also]
         lists = [self._keyword_list(self.keyword, also)] if self.keyword else []
         lists += [self._vector_list(self.vector, also)] if self.vector else []
         fused = fuse(lists, self.method, rrf_k=self.arguments.rrf_k, also=also)
-        if self.method != "calibrated":
+        if not mixing:
             return fused
+        if holders := set(verbatim.passages):
+            worth = mixing * verbatim_evidence(verbatim.in_view, self.constants)
+            part = Contribution("verbatim", None, verbatim.in_view, worth)
+            fused = best_first(hit.plus(part) if hit.id in holders else hit for hit in fused)
         ids = [hit.id for hit in fused]
-        mixing = min(self.balance)  # So that alpha 0 and 1 give one list's own order.
         return with_support(
             fused,
             self.candidates.documents(ids),

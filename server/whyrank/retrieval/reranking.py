@@ -18,6 +18,7 @@ from whyrank.replies import size_of
 from whyrank.retrieval.candidates import Candidates
 from whyrank.retrieval.choice import choose
 from whyrank.retrieval.excerpts import excerpt, stems_to_show
+from whyrank.stores.spaces import Space
 
 RERANKED = 20
 BYTES_READ = 1400
@@ -40,24 +41,30 @@ class NotRerankedError(Exception):
 
 class Reranking:
     def __init__(self, name: str | None, deadline: float) -> None:
-        self.name = canonical_name(name or DEFAULT_RERANKER, "reranker")
+        self._requested = name and canonical_name(name, "reranker")
         self.deadline = deadline
         self._loading: LoadingReranker | None = None
         self._lock = threading.Lock()
         self._worker = ThreadPoolExecutor(1, thread_name_prefix="whyrank-rerank")
         self._is_closed = False
 
-    def start(self) -> LoadingReranker:
+    def name_for(self, space: Space) -> str:
+        return self._requested or (space.tuning and space.tuning.get("reranker")) or DEFAULT_RERANKER
+
+    def start(self, space: Space) -> LoadingReranker:
+        name = self.name_for(space)
         with self._lock:
             if self._is_closed:
                 raise ClosedError("This engine is closed.")
-            if not self._loading or self._loading.is_due_for_retry:
-                self._loading = LoadingReranker(self.name)
+            if not self._loading or self._loading.name != name or self._loading.is_due_for_retry:
+                if self._loading:
+                    self._loading.close()
+                self._loading = LoadingReranker(name)
             return self._loading
 
     def rerank(self, fused: list[Fused], candidates: Candidates, per_document: int, patience: Patience) -> list[Fused]:
         started = time.monotonic()
-        reranker = self._loaded(None if patience.model is None else patience.rerank)
+        reranker = self._loaded(candidates.snapshot.space, None if patience.model is None else patience.rerank)
         # Copies are left out, and so is most of a long document of which few passages can be shown.
         head = [hit.id for hit in choose(fused, candidates, RERANKED, per_document + SPARE_A_DOCUMENT).hits]
         if unread := [id_ for id_ in head if id_ not in candidates.logits]:
@@ -73,9 +80,9 @@ class Reranking:
             if self._loading:
                 self._loading.close()
 
-    def _loaded(self, timeout: float | None) -> Reranker:
+    def _loaded(self, space: Space, timeout: float | None) -> Reranker:
         try:
-            reranker = self.start().get(timeout)
+            reranker = self.start(space).get(timeout)
         except ModelError as error:
             raise NotRerankedError(f"This is the fused order, not reranked. {error}") from error
         if reranker is None:
@@ -90,15 +97,18 @@ class Reranking:
             for text in [row["text"].strip()]
         ]
         given_up = threading.Event()
-        work = self._worker.submit(
-            reranker.logits, candidates.arguments.query.strip()[:QUERY_CHARACTERS], texts, given_up
-        )
+        query = candidates.arguments.query.strip()[:QUERY_CHARACTERS]
         try:
-            logits = work.result(timeout)
+            logits = self._worker.submit(reranker.logits, query, texts, given_up).result(timeout)
         except TimeoutError:
             raise NotRerankedError(
                 f"The reranker did not finish within the deadline of {self.deadline:g} s, so this is the fused order."
             ) from None
+        except Exception as error:  # A runtime may fail in any way, and the fused order is still right.
+            if self._is_closed:
+                raise ClosedError("whyrank closed during the search.") from error
+            cause = " ".join(str(error).split())[:200]
+            raise NotRerankedError(f"The reranker failed ({cause}), so this is the fused order.") from error
         finally:
             given_up.set()
         if not np.isfinite(logits).all():

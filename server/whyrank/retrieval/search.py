@@ -35,6 +35,7 @@ from whyrank.stores.index import Index
 DEPTH = 100
 """Candidates from each list."""
 GREATEST_DEPTH = 25_600
+UNTUNED = (("fusion", "auto"), ("rerank", False))
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,15 @@ class Order:
 class Trace(Order):
     is_tuned: bool
     reply: SearchReply
+
+    @property
+    def shown(self) -> list[Fused]:
+        """The hits that fitted the budget."""
+        return self.choice.hits[: len(self.reply["results"])]
+
+    @property
+    def missed_rerank(self) -> bool:
+        return bool(self.ranking.arguments.rerank and self.fused and self.before_rerank is None)
 
 
 class Searcher:
@@ -81,11 +91,15 @@ class Searcher:
         background = snapshot.passages.select(db, view)
         notes, ready = list(notes), int(np.count_nonzero(snapshot.has_vector & allowed.mask))
         if arguments.rerank:
-            self.reranking.start()
+            self.reranking.start(snapshot.space)
         keyword, vector = KeywordList(snapshot, arguments.query, allowed, background), None
         if embedder := self._embedder(snapshot, len(allowed.rows), ready, arguments, notes, patience.model):
             # The model's run is the long part, so it starts first, and the keyword list is made meanwhile.
-            beside = self._beside.submit(keyword.top, DEPTH) if arguments.mode == "hybrid" else None
+            beside = (
+                self._beside.submit(lambda: (keyword.top(DEPTH), keyword.verbatim))
+                if arguments.mode == "hybrid"
+                else None
+            )
             vector = VectorList(self._index, snapshot, embedder, arguments.query.strip(), allowed, background)
             if beside:
                 beside.result()
@@ -101,7 +115,7 @@ class Searcher:
             ranking = Ranking(candidates, arguments, depth, constants)
             fused = ranking.fused()
             choice = choose(fused, candidates, arguments.limit, arguments.per_document)
-            has_more = depth in (len(ranking.keyword_top), len(ranking.vector_top))
+            has_more = depth in map(len, ranking.weighty_tops)
             if len(choice.hits) == arguments.limit or not has_more or depth >= GREATEST_DEPTH:
                 break
             depth *= 4  # One long document, or many copies, filled the candidates.
@@ -177,6 +191,6 @@ def _tuning_for(candidates: Candidates, arguments: SearchArguments) -> dict[str,
     if not tuning or (arguments.mode, arguments.fusion) != ("hybrid", "auto"):
         return {}
     # Only the built-in method has a stand-in for a pending vector.
-    names = tuning.keys() if candidates.has_all_vectors else {"rerank"}
-    given = arguments.model_fields_set - {"fusion"}
-    return {name: value for name, value in tuning.items() if name in names and name not in given}
+    names = {"fusion", "alpha", "rrf_k", "rerank"} if candidates.has_all_vectors else {"rerank"}
+    names -= arguments.model_fields_set - {"fusion"}
+    return {name: value for name, value in tuning.items() if name in names and (name, value) not in UNTUNED}

@@ -13,8 +13,10 @@ RUNNER_UP = 20
 USUAL_STRANGER = 0.3
 """Stands in for that where there is only one passage."""
 COVERAGE_WORTH, COVERAGE_WORTH_IF_ILLEGIBLE = 0.5, 2.5
-CHANCE_A_DECADE, FEW_PASSAGES, MANY_PASSAGES = 0.15, 10, 10_000
-"""The more passages there are, the nearer some stranger comes."""
+CHANCE_A_DECADE, FEW_PASSAGES = 0.15, 10
+"""The more passages there are, the nearer some stranger comes, so the bars rise."""
+MANY_FOR_STRONG, MANY_FOR_NONE = 10_000, 1000
+"""The lower bar stops rising sooner, since a wrong `none` costs the caller the answer."""
 LEAST_CLOSENESS_OF_A_WORD = 0.4
 """One word is further from its answer than a question is."""
 
@@ -31,13 +33,17 @@ def judge_match(ranking: Ranking) -> Match:
         # Keywords alone cannot rule out a passage that says the same in other words.
         return "strong" if holds(STRONG_COVERAGE_ALONE) else "weak" if scores else "none"
     closeness, fit = _fit(ranking, ranking.vector, coverage)
-    if fit >= STRONG_FIT or holds(1):
+    passages = len(ranking.candidates.allowed.rows)
+    if fit >= STRONG_FIT + _chance(min(passages, MANY_FOR_STRONG)) or holds(1):
         return "strong"
     is_one_word = len(keyword.clauses) == 1 and keyword.clauses[0].clause.label.isalpha()
     could_be_pending = bool(scores) and not ranking.candidates.has_all_vectors
-    if fit >= LEAST_FIT or could_be_pending or (is_one_word and closeness >= LEAST_CLOSENESS_OF_A_WORD):
-        return "weak"
-    return "none"
+    is_near = fit >= LEAST_FIT + _chance(min(passages, MANY_FOR_NONE))
+    return "weak" if is_near or could_be_pending or (is_one_word and closeness >= LEAST_CLOSENESS_OF_A_WORD) else "none"
+
+
+def _chance(passages: int) -> float:
+    return CHANCE_A_DECADE * math.log10(max(1, passages / FEW_PASSAGES))
 
 
 def _fit(ranking: Ranking, vector: VectorList, coverage: float) -> tuple[float, float]:
@@ -46,6 +52,4 @@ def _fit(ranking: Ranking, vector: VectorList, coverage: float) -> tuple[float, 
     runner_up = others[min(RUNNER_UP - 2, len(others) // 4)] if others else min(best, USUAL_STRANGER)
     legibility = vector.reading.legibility(ranking.constants)
     coverage_worth = legibility * COVERAGE_WORTH + (1 - legibility) * COVERAGE_WORTH_IF_ILLEGIBLE
-    passages = min(max(len(ranking.candidates.allowed.rows), FEW_PASSAGES), MANY_PASSAGES)
-    chance = CHANCE_A_DECADE * math.log10(passages / FEW_PASSAGES)
-    return best, best + (best - runner_up) + coverage_worth * coverage - chance
+    return best, best + (best - runner_up) + coverage_worth * coverage

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Literal, NamedTuple, TypeAlias
 
 Method: TypeAlias = Literal["calibrated", "rrf", "convex", "raw"]
@@ -60,7 +61,8 @@ class Fused:
 
     @property
     def ranks(self) -> dict[str, int]:
-        return {part.name: part.rank for part in self.parts if part.rank}
+        ranks = {column.ranked.name: column.ranks[self.id] for column in self._columns if self.id in column.ranks}
+        return ranks | {part.name: part.rank for part in self._added if part.rank}
 
     def plus(self, part: Contribution) -> "Fused":
         """The only way to change a score, so that none goes unexplained."""
@@ -81,7 +83,7 @@ def fuse(lists: Sequence[RankedList], method: Method, *, rrf_k: int = 60, also: 
 
 
 def best_first(hits: Iterable[Fused]) -> list[Fused]:
-    return sorted(hits, key=lambda hit: -hit.score)
+    return sorted(hits, key=attrgetter("score"), reverse=True)
 
 
 def reciprocal_ranks(ranked: RankedList, k: int) -> dict[int, float]:

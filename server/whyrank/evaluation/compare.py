@@ -96,7 +96,8 @@ def measure(bench: Bench, judged: Judged, names: list[str], recall_at: int, prog
     for group in ([name for name in names if name != "rerank"], [name for name in names if name == "rerank"]):
         for done, (id_, query) in enumerate(judged.queries.items() if group else ()):
             progress("searching", done, len(judged.queries))
-            for name in group:
+            first = done % len(group)  # In turn, since a query's first search is its slowest.
+            for name in group[first:] + group[:first]:
                 runs[name][id_], taken = bench.timed(query, SYSTEMS[name], may_be_tuned=name == "tuned")
                 seconds[name].append(taken)
     scorer = Scorer(judged.qrels, recall_at)

@@ -176,6 +176,9 @@ class Tuning(TypedDict):
     reranker: NotRequired[str]
 
 
+UNTUNED = Tuning(fusion="auto", rerank=False)
+
+
 def in_short(tuning: Tuning) -> str:
     if (alpha := tuning.get("alpha")) in (0, 1):
         return "the vector list alone" if alpha else "the keyword list alone"

@@ -42,13 +42,15 @@ def has_corpus(folder: Path) -> bool:
 
 def index_corpus(index: Index, registry: Registry, folder: Path, progress: Progress) -> Part | None:
     """Make a source equal to the folder's corpus. None if it has none, or the index holds the user's documents."""
+    if not has_corpus(folder):
+        return None
     file, name = folder / CORPUS_FILE, SOURCE_PREFIX + re.sub(r"[^\w.-]", "-", folder.name)[:90]
     with index.catalog.read() as db:
         others = db.execute(
             "SELECT 1 FROM documents AS d JOIN sources AS s ON s.id = d.source WHERE name NOT GLOB ?",
             (SOURCE_PREFIX + "*",),
         )
-        if not has_corpus(folder) or others.fetchone():
+        if others.fetchone():
             return None
     ids: set[str] = set()
     for document in _documents(file):  # All of it is checked before any is stored.

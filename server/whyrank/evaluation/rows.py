@@ -15,6 +15,7 @@ from whyrank.extraction import clean, decode
 LARGEST_FILE = 200_000_000
 DELIMITERS = ",;\t|"
 LINES_ABOVE_HEADER = 20
+NOT_BLANK = re.compile(r"\S")
 NOT_IN_A_NAME = re.compile(r"[\W_]|\d+$")
 """With a closing number, as in `document 2`."""
 ABOVE_JSON = re.compile(r"\A(?:\s*(?:#|//|```).*\n)*+(?=\s*[{\[])|```\s*\Z")
@@ -109,7 +110,7 @@ def _table_rows(file: Path, text: str, above: int, delimiter: str, aliases: Alia
 
 def _json_rows(file: Path, text: str, aliases: Aliases) -> Iterator[Row]:
     decoder, at, line, number = json.JSONDecoder(), 0, 1, 0
-    while start := re.compile(r"\S").search(text, at):
+    while start := NOT_BLANK.search(text, at):
         line += text.count("\n", at, start.start())
         try:
             value, at = decoder.raw_decode(text, start.start())

@@ -10,7 +10,7 @@ from whyrank.evaluation.metrics import NDCG, figure, in_words, paired_gain
 from whyrank.evaluation_replies import TuneReply
 from whyrank.fusion.calibration import Floats
 from whyrank.records import Progress
-from whyrank.replies import Tuning, in_short
+from whyrank.replies import UNTUNED, Tuning, in_short
 from whyrank.stores.index import Index
 from whyrank.stores.spaces import store_tuning
 
@@ -23,7 +23,6 @@ QUERIES_TIMED = 5
 WIDENING = math.sqrt(1 + FOLDS / (FOLDS - 1))
 """The folds share most of their queries, so the scores are not independent (Nadeau and Bengio's correction)."""
 
-UNTUNED = Tuning(fusion="auto", rerank=False)
 KEYWORDS_ALONE, VECTORS_ALONE = (Tuning(fusion="convex", alpha=alpha, rerank=False) for alpha in (0.0, 1.0))
 SETTINGS = [  # A tie goes to the earlier, so the plainer come first.
     UNTUNED,

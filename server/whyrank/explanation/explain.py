@@ -25,9 +25,7 @@ METHODS = {
 
 def explain(trace: Trace) -> ExplainReply:
     results = explain_hits(trace, trace.shown)
-    weighed = sorted(trace.ranking.candidates.keyword.clauses, key=lambda weighed: -weighed.importance)[
-        :MOST_TERMS_LISTED
-    ]
+    weighed = trace.ranking.candidates.keyword.weightiest_first[:MOST_TERMS_LISTED]
     terms = [
         QueryTerm(
             term=w.clause.label,

@@ -30,9 +30,9 @@ def find_remedy(
 ) -> Remedy:
     """`wanted` are the target's passages, and `passage` is the best of them."""
     given = arguments.model_dump(exclude_unset=True, exclude={"target", "source"})
+    if trace.missed_rerank:  # Else each try would wait out the deadline again.
+        given["rerank"] = False
     for advice, change in _changes(arguments, target, trace, passage):
-        if trace.missed_rerank:  # Else each try would wait out the deadline again.
-            given["rerank"] = False
         try:
             trace_of_try = search(SearchArguments.model_construct(**given | change))
         except ModelError:
@@ -106,5 +106,4 @@ def _telling_words(trace: Trace, passage: Row) -> list[str]:
     keyword = trace.ranking.candidates.keyword
     asked = {weighed.clause.variants for weighed in keyword.clauses}
     own = keyword.for_query(" ".join(WORD.findall(passage["text"].lower())))
-    usable = [weighed for weighed in own.clauses if weighed.query and weighed.clause.variants not in asked]
-    return [weighed.clause.label for weighed in sorted(usable, key=lambda weighed: -weighed.importance)]
+    return [w.clause.label for w in own.weightiest_first if w.query and w.clause.variants not in asked]

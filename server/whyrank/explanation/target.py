@@ -48,8 +48,7 @@ def explain_target(
     best = next((hit for hit in trace.choice.hits if hit.id in wanted), candidate)
     best = best or next(hit for hit in trace.ranking.fused(also=ids) if hit.id in wanted)
     (explained,) = explain_hits(trace, [best])
-    weighed = sorted(candidates.keyword.clauses, key=lambda weighed: -weighed.importance)
-    words = dict.fromkeys(w.clause.label for w in weighed if w.clause.kind == "word")
+    words = dict.fromkeys(w.clause.label for w in candidates.keyword.weightiest_first if w.clause.kind == "word")
     held = candidates.keyword.term_scores([best.id])[best.id]
     missing = [word for word in words if word not in held]
     target = cast(Target, {**explained, "missing_terms": missing[:MOST_TERMS_LISTED]})

@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from whyrank.analysis.terms import fold
 from whyrank.replies import size_of
-from whyrank.retrieval.keyword_list import WeighedClause
+from whyrank.retrieval.keyword_list import KeywordList
 
 CUT = "…"
 SENTENCE_END = re.compile(r"[.!?] |[。！？\n]")
@@ -15,10 +15,10 @@ MARKS_BYTES = size_of(CUT + CUT)
 MOST_STEMS = 32
 
 
-def stems_to_show(clauses: Iterable[WeighedClause]) -> dict[str, float]:
+def stems_to_show(keyword: KeywordList) -> dict[str, float]:
     """How the query's weightiest words begin. Looking for these is faster than analysing each hit."""
     stems: dict[str, float] = {}
-    for weighed in sorted(clauses, key=lambda weighed: -weighed.importance):
+    for weighed in keyword.weightiest_first:
         if weighed.query and weighed.clause.kind != "phrase" and len(stems) < MOST_STEMS:
             stem = min((term.rpartition("|")[2] for (term,) in weighed.clause.variants), key=len)
             stems[stem[:-1] if len(stem) > 3 and stem[-1] in "ie" else stem] = weighed.importance  # As in studi(es).

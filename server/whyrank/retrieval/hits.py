@@ -43,7 +43,7 @@ def build_reply(candidates: Candidates, choice: Choice, max_tokens: int, match: 
         count -= 1
     del hits[count:]
     share = _fair_share(sizes[:count], room)
-    stems = stems_to_show(candidates.keyword.clauses)
+    stems = stems_to_show(candidates.keyword)
     for hit, size, fused in zip(hits, sizes, choice.hits, strict=False):
         if size > share:
             row, whole = rows[fused.id], hit["text"]

@@ -55,6 +55,10 @@ class KeywordList:
         return [self._weigh(clause) for clause in parse_query(self._text, self._languages)]
 
     @cached_property
+    def weightiest_first(self) -> list[WeighedClause]:
+        return sorted(self.clauses, key=lambda weighed: -weighed.importance)
+
+    @cached_property
     def full_score(self) -> float:
         """What a passage of average length scores if it holds each clause once.
 

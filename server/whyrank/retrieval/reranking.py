@@ -90,7 +90,7 @@ class Reranking:
         return reranker
 
     def _logits(self, reranker: Reranker, candidates: Candidates, ids: list[int], timeout: float | None) -> list[float]:
-        stems = stems_to_show(candidates.keyword.clauses)
+        stems = stems_to_show(candidates.keyword)
         texts = [
             text_to_embed(row["context"], excerpt(text, BYTES_READ, stems)[2] if size_of(text) > BYTES_READ else text)
             for row in candidates.rows(ids).values()

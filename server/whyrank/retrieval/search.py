@@ -17,7 +17,7 @@ from whyrank.indexing.models import Models
 from whyrank.indexing.vectors import restore_copy
 from whyrank.indexing.writer import catch_up_keywords
 from whyrank.models.embedder import Embedder
-from whyrank.replies import SearchReply, counted
+from whyrank.replies import UNTUNED, SearchReply, counted
 from whyrank.retrieval.candidates import Candidates
 from whyrank.retrieval.choice import Choice, choose
 from whyrank.retrieval.hints import no_match_hint
@@ -35,7 +35,6 @@ from whyrank.stores.index import Index
 DEPTH = 100
 """Candidates from each list."""
 GREATEST_DEPTH = 25_600
-UNTUNED = (("fusion", "auto"), ("rerank", False))
 
 
 @dataclass(frozen=True)
@@ -95,11 +94,7 @@ class Searcher:
         keyword, vector = KeywordList(snapshot, arguments.query, allowed, background), None
         if embedder := self._embedder(snapshot, len(allowed.rows), ready, arguments, notes, patience.model):
             # The model's run is the long part, so it starts first, and the keyword list is made meanwhile.
-            beside = (
-                self._beside.submit(lambda: (keyword.top(DEPTH), keyword.verbatim))
-                if arguments.mode == "hybrid"
-                else None
-            )
+            beside = self._beside.submit(_look_up, keyword, arguments) if arguments.mode == "hybrid" else None
             vector = VectorList(self._index, snapshot, embedder, arguments.query.strip(), allowed, background)
             if beside:
                 beside.result()
@@ -185,6 +180,11 @@ class Searcher:
         return True
 
 
+def _look_up(keyword: KeywordList, arguments: SearchArguments) -> object:
+    """What the fusion will ask for, which the list then has ready."""
+    return keyword.top(DEPTH), arguments.fusion == "auto" and keyword.verbatim
+
+
 def _tuning_for(candidates: Candidates, arguments: SearchArguments) -> dict[str, object]:
     """What `tune` stored, for the arguments that the caller left to us."""
     tuning = candidates.snapshot.space.tuning
@@ -193,4 +193,4 @@ def _tuning_for(candidates: Candidates, arguments: SearchArguments) -> dict[str,
     # Only the built-in method has a stand-in for a pending vector.
     names = {"fusion", "alpha", "rrf_k", "rerank"} if candidates.has_all_vectors else {"rerank"}
     names -= arguments.model_fields_set - {"fusion"}
-    return {name: value for name, value in tuning.items() if name in names and (name, value) not in UNTUNED}
+    return {name: value for name, value in tuning.items() if name in names and (name, value) not in UNTUNED.items()}

@@ -5,8 +5,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from whyrank.arguments import TuneArguments
-from whyrank.config import collection_index, resolve_path
+from whyrank.config import collection_index
 from whyrank.engine import Engine
+from whyrank.paths import resolve_path
 
 
 def command_line(description):

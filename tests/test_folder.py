@@ -9,7 +9,7 @@ import pytest
 
 from support import by_keyword, catalog_rows, write_files
 from whyrank.access import Exclusion
-from whyrank.connectors.folder import FolderConnector
+from whyrank.connectors.folder import FolderConnector, Tree
 from whyrank.errors import InvalidInputError, NotFoundError
 from whyrank.records import Entry
 
@@ -36,7 +36,7 @@ def many(count):
 def reads(monkeypatch):
     """The ids that the real connector was asked to read."""
     seen, read = [], FolderConnector.read
-    monkeypatch.setattr(FolderConnector, "read", lambda self, entry: seen.append(entry.id) or read(self, entry))
+    monkeypatch.setattr(FolderConnector, "read", lambda self, id_: seen.append(id_) or read(self, id_))
     return seen
 
 
@@ -100,7 +100,7 @@ def test_secrets_binaries_and_hidden_things_are_left_out_and_counted(engine, ind
         "node_modules/x/index.js": "x",
         "env2/pyvenv.cfg": "home = x",
         "logo.png": "x",
-        "paper.pdf": "%PDF-1.4",
+        "paper.doc": "x",
         "uv.lock": "x",
         "empty.md": " \n",
     }
@@ -170,9 +170,7 @@ def test_random_ignore_files_leave_what_git_leaves(tmp_path):
         write_files(folder, rules)
         git = ["git", "-c", "core.excludesFile=", "ls-files", "-z", "--others", "--exclude-standard"]
         theirs = set(subprocess.check_output(git, cwd=folder, text=True).split("\0")) & set(files)
-        assert {
-            item.id for item in FolderConnector(folder).list("", Exclusion()) if isinstance(item, Entry)
-        } == theirs, rules
+        assert {item.id for item in Tree(folder).walk("", Exclusion()) if isinstance(item, Entry)} == theirs, rules
 
 
 def test_a_deleted_file_that_was_given_alone_goes(engine, handbook):

@@ -24,6 +24,9 @@ class Caller:
     def principals(self) -> tuple[str, ...]:
         return ("everyone", f"user:{self.name}", *(f"group:{group}" for group in self.groups))
 
+    def is_among(self, readers: tuple[str, ...]) -> bool:
+        return self.is_owner or not set(readers).isdisjoint(self.principals)
+
 
 OWNER = Caller(None)
 
@@ -82,6 +85,8 @@ class Part:
     source: int
     prefix: str = ""
     exclusion: Exclusion = Exclusion()
+    is_live: bool = False
+    """The source is only asked live. The catalog holds its recent answers, so that they can be fetched."""
 
     @property
     def is_whole(self) -> bool:
@@ -107,6 +112,10 @@ class View:
     @property
     def sources(self) -> tuple[int, ...]:
         return tuple(sorted({part.source for part in self.scope}))
+
+    @property
+    def indexed(self) -> "View":
+        return View(self.caller, tuple(part for part in self.scope if not part.is_live))
 
     @property
     def prefixes(self) -> list[str]:

@@ -1,6 +1,6 @@
 """The arguments of each operation: one definition for the tools, the command line and the Python API."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from os import PathLike, fspath
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -10,6 +10,7 @@ from pydantic_core import from_json, to_json
 from whyrank.access import check_reader
 from whyrank.durations import parse_duration
 from whyrank.errors import InvalidInputError, choices
+from whyrank.fields import LONGEST_NAME, LONGEST_VALUE, MOST_FIELDS
 from whyrank.filters import OPERATOR_CHARACTERS, Value
 
 LONGEST_QUERY = 20_000
@@ -18,11 +19,10 @@ MOST_DOCUMENTS_A_CALL = 10_000
 LARGEST_METADATA = 30_000
 MOST_TOKENS = 20_000
 PASSAGE_TOKENS = range(64, 2049)
-LONGEST_FIELD_NAME = 64
 MOST_PROBLEMS_LISTED = 3
 
 
-def _as_list(value: object) -> object:
+def as_list(value: object) -> object:
     if isinstance(value, str) and value.startswith('["'):  # Some hosts send a list as its JSON.
         return from_json(value)
     return [value] if isinstance(value, str | PathLike) else value
@@ -38,9 +38,17 @@ def _has_words(query: str) -> str:
     return query
 
 
-def _is_duration(text: str) -> str:
-    parse_duration(text)
-    return text
+def _checked_by(check: Callable[[str], object]) -> AfterValidator:
+    """As a ValueError, the problem is reported with the name of the argument or key."""
+
+    def checked(text: str) -> str:
+        try:
+            check(text)
+        except InvalidInputError as error:
+            raise ValueError(str(error)) from error
+        return text
+
+    return AfterValidator(checked)
 
 
 def _usable_as_fields(metadata: dict[str, Any]) -> dict[str, Any]:
@@ -60,11 +68,11 @@ def _usable_as_fields(metadata: dict[str, Any]) -> dict[str, Any]:
 
 
 Name = Annotated[str, Field(min_length=1, max_length=2000, pattern=r"^[^\x00]*$"), BeforeValidator(_as_text)]
-Names = Annotated[list[Name], Field(max_length=500), BeforeValidator(_as_list)]
-Readers = Annotated[list[Annotated[Name, AfterValidator(check_reader)]], BeforeValidator(_as_list)]
-Duration = Annotated[str, Field(max_length=40), AfterValidator(_is_duration)]
-FieldName = Annotated[str, Field(min_length=1, max_length=LONGEST_FIELD_NAME)]
-FieldValue = Annotated[str, Field(max_length=2000)] | bool | int | FiniteFloat
+Names = Annotated[list[Name], Field(max_length=500), BeforeValidator(as_list)]
+Readers = Annotated[list[Annotated[Name, _checked_by(check_reader)]], BeforeValidator(as_list)]
+Duration = Annotated[str, Field(max_length=40), _checked_by(parse_duration)]
+FieldName = Annotated[str, Field(min_length=1, max_length=LONGEST_NAME)]
+FieldValue = Annotated[str, Field(max_length=LONGEST_VALUE)] | bool | int | FiniteFloat
 TokenBudget = Annotated[int, Field(ge=100, le=MOST_TOKENS)]
 
 
@@ -90,14 +98,14 @@ class SearchArguments(Arguments):
     rerank: bool | None = Field(
         None, description="Have a cross-encoder reread the best 20 passages. Slower; for a hard question."
     )
-    sources: Names = Field([], description="Search only these sources, by name.")
+    sources: Names = Field([], description="Search only these sources, by name. One marked live is then asked too.")
     where: Names = Field(
         [],
         description="Filters such as type=md, priority>=2, modified>2026-10-01 or path~docs/**. "
         "All must hold, but several = on one field mean any of them.",
     )
     max_age: Duration | None = Field(
-        None, description="Such as 0s or 5m: sources last synced longer ago are read again first."
+        None, description="Such as 0s or 5m: sources synced longer ago are asked again, and the hits confirmed."
     )
     per_document: int = Field(2, ge=1, le=100, description="Most passages from one document.")
     max_tokens: TokenBudget = Field(2000, description="Budget for the whole reply. Text shrinks before hits go.")
@@ -116,18 +124,22 @@ class InlineDocument(Arguments):
     title: str | None = Field(None, max_length=2000)
     url: str | None = Field(None, max_length=2000)
     metadata: Annotated[dict[FieldName, FieldValue | list[FieldValue] | None], AfterValidator(_usable_as_fields)] = (
-        Field({}, max_length=100, description="Fields for `where`: strings, numbers, booleans or lists of them.")
+        Field(
+            {}, max_length=MOST_FIELDS, description="Fields for `where`: strings, numbers, booleans or lists of them."
+        )
     )
     readers: Readers | None = Field(None, description="everyone, user:NAME or group:NAME. The owner always may read.")
 
 
 class IngestArguments(Arguments):
     paths: Names = Field([], description="Files or folders to read now.")
+    urls: Names = Field([], description="Web pages or files to fetch, on hosts that the config allows.")
     documents: list[InlineDocument] = Field([], max_length=MOST_DOCUMENTS_A_CALL, description="Texts to store.")
     source: str = Field(
         "inline", max_length=100, pattern=r"^\w[\w .-]*$", description="The source that `documents` go into."
     )
     sync: Names = Field([], description="Names of sources to bring up to date.")
+    ids: Names = Field([], description="With one source in `sync`: forgotten or skipped documents to read again.")
     wait: float = Field(45, ge=0, le=3600, description="Seconds to wait before returning a job that is still running.")
 
 
@@ -167,12 +179,13 @@ class EvalArguments(TuneArguments):
 Model = TypeVar("Model", bound=BaseModel)
 
 
-def parse(model: type[Model], values: Mapping[str, Any], noun: str = "argument") -> Model:
+def parse(model: type[Model], values: Mapping[str, Any], noun: str = "argument", context: object = None) -> Model:
     """Validate `values`. A null counts as absent, since some hosts send one for each optional argument."""
     if unknown := [name for name in values if name not in model.model_fields]:
         raise InvalidInputError(f"Unknown {noun} {choices(unknown)}. Valid ones: {choices(model.model_fields)}.")
     try:
-        return model.model_validate({name: value for name, value in values.items() if value is not None})
+        given = {name: value for name, value in values.items() if value is not None}
+        return model.model_validate(given, context=context)
     except ValidationError as error:
         problems: dict[str, str] = {}
         for problem in error.errors():
@@ -180,16 +193,16 @@ def parse(model: type[Model], values: Mapping[str, Any], noun: str = "argument")
             if "metadata" in path[:-2] and "[key]" not in path:  # Every member of the union of types complains.
                 path = path[: path.index("metadata") + 2]
                 problem["msg"] = "Must be a string of up to 2000 characters, a number, a boolean or a list of them"
-            elif problem["type"] == "extra_forbidden" and path[0] == "documents":
+            elif problem["type"] == "extra_forbidden" and path[:1] == ["documents"]:
                 problem["msg"] = f"Unknown key; valid ones are {choices(InlineDocument.model_fields)}"
             elif problem["type"] == "list_type" and path == ["where"]:
                 problem["msg"] = 'Must be a list of strings, such as ["type=md", "priority>=2"]'
-            elif path[0] == "passage_tokens":
+            elif path[:1] == ["passage_tokens"]:
                 path = path[:1]
             elif problem["type"] == "string_unicode":
                 problem["msg"] = "Is not valid Unicode; check the encoding of the text"
-            problems.setdefault(".".join(path), problem["msg"])
-        listed = [f"Invalid {noun} {where}: {why}." for where, why in problems.items()]
+            problems.setdefault(".".join(path), problem["msg"].removeprefix("Value error, ").rstrip("."))
+        listed = [f"Invalid {noun} {where}: {why}." if where else f"{why}." for where, why in problems.items()]
         raise InvalidInputError(" ".join(listed[:MOST_PROBLEMS_LISTED])) from None
 
 

@@ -5,31 +5,40 @@ import os
 import re
 import tomllib
 from dataclasses import dataclass, field
+from functools import cache
+from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from platformdirs import user_cache_path, user_config_path, user_data_path
-from pydantic import Field
+from pydantic import AfterValidator, BeforeValidator, Field, StrictBool
 
-from whyrank.arguments import Arguments, Duration, Name, Names, Readers, parse
+from whyrank.arguments import Arguments, Duration, Name, as_list, parse
 from whyrank.durations import parse_duration
-from whyrank.errors import InvalidInputError
+from whyrank.errors import InvalidInputError, choices
+from whyrank.paths import resolve_path
+from whyrank.protocol import Connector
+from whyrank.secrecy import Secrets
+from whyrank.settings import Settings
 
 VARIABLE = re.compile(r"\$\{(\w+)\}")
+HOST = re.compile(r"(?:(?:\*\.)?[\w-]+(?:\.[\w-]+)*|\[[0-9a-f:.]+\])(?::[0-9]{1,5})?")
+CONNECTORS = "whyrank.connectors"
+"""The group of entry points."""
 
 
-class FolderConfig(Arguments):
-    type: Literal["folder"] = "folder"
-    path: Name
-    exclude: Names = Field([])
-    readers: Readers = Field([])
-    max_age: Duration | None = None
+def _is_host(host: str) -> str:
+    if not HOST.fullmatch(host.lower()):
+        raise ValueError("Write a host alone, such as docs.example.com, *.example.com or localhost:8000")
+    return host.lower()
 
 
 class _TopLevel(Arguments):
     model: Name | None = None
     reranker: Name | None = None
     deadline: Duration = "2s"
+    ocr: StrictBool | Name = "eng"
+    allowed_hosts: Annotated[list[Annotated[str, AfterValidator(_is_host)]], BeforeValidator(as_list)] = Field([])
     sources: dict[Annotated[str, Field(min_length=1, max_length=100)], dict[str, Any]] = Field({})
 
 
@@ -39,8 +48,15 @@ class Config:
     reranker: str | None = None
     deadline: float = 2.0
     """Seconds that a search waits for its sources, and again for the reranker."""
-    sources: dict[str, FolderConfig] = field(default_factory=dict)
+    ocr: str | None = "eng"
+    allowed_hosts: tuple[str, ...] = ()
+    sources: dict[str, Settings] = field(default_factory=dict)
     file: Path | None = None
+    secrets: Secrets = field(default_factory=Secrets)
+
+    @property
+    def folder(self) -> Path:
+        return self.file.parent if self.file else Path()
 
     @property
     def default_index(self) -> Path:
@@ -57,25 +73,43 @@ class Config:
 
 def load_config(named: str | os.PathLike[str] | None) -> Config:
     """Read the named file, else the user's own if there is one. Never one that lies in the current folder."""
-    if named is None and not _users_own_file().exists():
+    if named is None and not (_users_own_file().is_absolute() and _users_own_file().exists()):
         return Config()
-    file = resolve_path(named or _users_own_file())
+    file, secrets = resolve_path(named or _users_own_file()), Secrets()
     try:
-        top = parse(_TopLevel, _with_variables(tomllib.loads(file.read_text("utf-8-sig"))), "key")
-        sources = {name: _folder(name, table, file.parent) for name, table in top.sources.items()}
+        written = _with_variables(tomllib.loads(file.read_text("utf-8-sig")), (), secrets)
+        secrets.add_from(written)
+        top = parse(_TopLevel, written, "key")
+        sources = _sources(top.sources, file.parent)
     except OSError as error:
         raise InvalidInputError(f"Cannot read the config file {file}: {error.strerror}. Check --config.") from error
-    except UnicodeDecodeError as error:
-        raise InvalidInputError(f"{file} is not UTF-8, which TOML requires. Save it as UTF-8.") from error
+    except UnicodeDecodeError:
+        raise InvalidInputError(f"{file} is not UTF-8, which TOML requires. Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
-        raise InvalidInputError(f"{file} is not valid TOML: {error}.") from error
+        hint = " Put a Windows path in 'single quotes'." if re.search(r"hex value|'\\'", str(error)) else ""
+        raise InvalidInputError(f"{file} is not valid TOML: {error}.{hint}") from None
     except InvalidInputError as error:
-        raise InvalidInputError(f"{file}: {error}") from error
+        raise InvalidInputError(f"{file}: {secrets.hide(str(error))}") from None
     model, reranker = (
         str(beside) if name and (beside := resolve_path(name, file.parent)).is_dir() else name
         for name in (top.model, top.reranker)
     )
-    return Config(model, reranker, parse_duration(top.deadline), sources, file)
+    ocr = top.ocr if isinstance(top.ocr, str) else Config.ocr if top.ocr else None
+    return Config(model, reranker, parse_duration(top.deadline), ocr, tuple(top.allowed_hosts), sources, file, secrets)
+
+
+@cache
+def connector_class(type_: str) -> type[Connector]:
+    installed = _entry_points()
+    if type_ not in installed:
+        raise InvalidInputError(f"Invalid key type: there is no connector {type_!r}. Valid ones: {choices(installed)}.")
+    try:
+        found = installed[type_].load()
+    except Exception as error:
+        raise InvalidInputError(f"Invalid key type: the connector {type_} cannot be loaded ({error}).") from error
+    if not (isinstance(found, type) and issubclass(found, Connector)):
+        raise InvalidInputError(f"Invalid key type: {installed[type_].value} is not a whyrank.protocol.Connector.")
+    return found
 
 
 def cache_folder() -> Path:
@@ -88,32 +122,50 @@ def collection_index(folder: Path, model: str | None) -> Path:
     return cache_folder() / "collections" / f"{folder.name}-{digest}"
 
 
-def resolve_path(path: str | os.PathLike[str], base: Path = Path()) -> Path:
-    """Absolute, with `~`, `..` and links resolved."""
-    return Path(os.path.realpath(base / os.path.expanduser(path)))
-
-
 def _users_own_file() -> Path:
     return user_config_path("whyrank", appauthor=False) / "whyrank.toml"
 
 
-def _folder(name: str, table: dict[str, Any], base: Path) -> FolderConfig:
-    try:
-        source = parse(FolderConfig, table, "key")
-    except InvalidInputError as error:
-        raise InvalidInputError(f"[sources.{name}]: {error}") from error
-    return source.model_copy(update={"path": str(resolve_path(source.path, base))})
+@cache
+def _entry_points() -> dict[str, EntryPoint]:
+    """Our own come last, so that no other package can take their names."""
+    found = sorted(entry_points(group=CONNECTORS), key=lambda point: point.module.startswith("whyrank.connectors."))
+    return {point.name: point for point in found}
 
 
-def _with_variables(value: Any) -> Any:
+def _sources(tables: dict[str, dict[str, Any]], base: Path) -> dict[str, Settings]:
+    sources, problems = {}, []
+    for name, table in tables.items():
+        try:
+            connector = connector_class(str(table.get("type", "folder")))
+            sources[name] = parse(connector.Settings, table, "key", base)
+            _check_abilities(connector, sources[name])
+        except InvalidInputError as error:
+            problems.append(f"[sources.{name}]: {error}")
+    if problems:
+        raise InvalidInputError(" ".join(problems))
+    return sources
+
+
+def _check_abilities(connector: type[Connector], settings: Settings) -> None:
+    if settings.live and not connector.can("search"):
+        raise InvalidInputError(f"Invalid key live: a {settings.type} source has no search of its own.")
+    for key in () if connector.can("listing") else ("every", "cron", "full_every", "max_age"):
+        if getattr(settings, key):
+            raise InvalidInputError(f"Invalid key {key}: a source of type {settings.type} is only asked live.")
+
+
+def _with_variables(value: Any, keys: tuple[str, ...], secrets: Secrets) -> Any:
+    def filled(match: re.Match[str]) -> str:
+        if match[1] not in os.environ:
+            raise InvalidInputError(
+                f"{'.'.join(keys)}: The environment variable {match[1]} is not set. Set it, or write the value out."
+            )
+        secrets.add_variable(keys[-1], match[1], os.environ[match[1]])
+        return os.environ[match[1]]
+
     if isinstance(value, dict):
-        return {key: _with_variables(item) for key, item in value.items()}
+        return {key: _with_variables(item, (*keys, key), secrets) for key, item in value.items()}
     if isinstance(value, list):
-        return [_with_variables(item) for item in value]
-    return VARIABLE.sub(_variable, value) if isinstance(value, str) else value
-
-
-def _variable(match: re.Match[str]) -> str:
-    if match[1] not in os.environ:
-        raise InvalidInputError(f"The environment variable {match[1]} is not set. Set it, or write the value out.")
-    return os.environ[match[1]]
+        return [_with_variables(item, keys, secrets) for item in value]
+    return VARIABLE.sub(filled, value) if isinstance(value, str) else value

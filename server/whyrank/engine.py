@@ -1,10 +1,11 @@
 """The Python API, on which the tools and the command line stand. Replies are the tools' own objects."""
 
+import math
 import os
 import threading
-import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from types import TracebackType
 from typing import Any, Self, TypeAlias
 
@@ -22,8 +23,8 @@ from whyrank.arguments import (
     TuneArguments,
     parse,
 )
-from whyrank.config import load_config, resolve_path
-from whyrank.durations import parse_duration
+from whyrank.checking import check_sources
+from whyrank.config import load_config
 from whyrank.errors import ClosedError, InvalidInputError, ModelError, SourceError, UnknownModelError
 from whyrank.evaluation.beir import CORPUS_UNUSED, has_corpus, index_corpus
 from whyrank.evaluation.bench import Bench, Judged
@@ -31,12 +32,16 @@ from whyrank.evaluation.judgments import read_judgments
 from whyrank.evaluation_replies import EvalReply, TuneReply
 from whyrank.explanation.explain import explain
 from whyrank.explanation.target import explain_target
+from whyrank.extraction.extractor import Extractor
+from whyrank.freshness.search import FreshSearch
 from whyrank.indexing.backlog import Backlog
 from whyrank.indexing.models import Models
 from whyrank.indexing.reindex import reindex
 from whyrank.indexing.writer import passage_tokens as stored_passage_tokens
+from whyrank.paths import resolve_path
 from whyrank.records import Progress, no_progress
 from whyrank.replies import (
+    CheckReply,
     ExplainReply,
     FetchReply,
     ForgetReply,
@@ -49,19 +54,22 @@ from whyrank.replies import (
 from whyrank.retrieval.fetch import fetch
 from whyrank.retrieval.lookup import only_sources, require_document
 from whyrank.retrieval.reranking import Patience, Reranking
-from whyrank.retrieval.search import Searcher, Trace
+from whyrank.retrieval.search import Searcher
 from whyrank.retrieval.status import source_notes, source_statuses, status
+from whyrank.scheduling import Scheduler
 from whyrank.stores.catalog import Db
 from whyrank.stores.index import Index
 from whyrank.stores.sources import all_sources
 from whyrank.stores.spaces import active_space, store_tuning
+from whyrank.sync.connections import Connections
 from whyrank.sync.forget import forget_document, forget_source
-from whyrank.sync.inline import put_documents
+from whyrank.sync.ingest import check_ingest, names_nothing, parts_to_ingest
+from whyrank.sync.intake import Means
 from whyrank.sync.jobs import Jobs
+from whyrank.sync.options import SyncOptions
 from whyrank.sync.registry import Registry
-from whyrank.sync.run import SyncOptions
 from whyrank.sync.syncer import Syncer
-from whyrank.sync.targets import existing_path, parts_for_paths
+from whyrank.sync.targets import existing_path
 from whyrank.watching import Watcher
 
 StrPath: TypeAlias = str | os.PathLike[str]
@@ -103,42 +111,32 @@ class Engine:
         except BaseException:
             self._index.close()
             raise
+        means = Means(self._index, Extractor(self._config.ocr), self._config.secrets)
+        self._extractor, self._connections = means.extractor, Connections(self._index, self._registry)
         self._backlog = Backlog(self._index, self._models, self._registry.scope)
-        self._syncer = Syncer(self._index, self._registry, self._backlog.wake)
+        self._syncer = Syncer(means, self._registry, self._connections, self._backlog.wake)
         self._jobs = Jobs(self._index, self._syncer, self._backlog)
         self._searcher = Searcher(self._index, self._models, self._reranking)
+        self._fresh = FreshSearch(means, self._registry, self._connections, self._syncer, self._backlog, self._searcher)
         self._starting = threading.Lock()
         self._watcher: Watcher | None = None
-        self._first_sync: threading.Event | None = None
-        self._first_sync_awaited_until = 0.0
+        self._scheduler: Scheduler | None = None
         self._patience = Patience(None, self._config.deadline)
 
     def search(self, query: str, *, caller: Caller = OWNER, **options: Any) -> SearchReply:
         """`options` are those of the search tool."""
         arguments = parse(SearchArguments, {"query": query, **options})
-        notes = self._freshen(caller, arguments)
-        with self._searcher.reading() as (db, snapshot):
-            candidates = self._searcher.gather(db, snapshot, self._view(db, caller), arguments, notes, self._patience)
-            return self._searcher.answer(candidates, arguments, self._patience).reply
+        with self._fresh.answered(caller, arguments, self._patience) as trace:
+            return trace.reply
 
     def explain_ranking(
         self, query: str, target: str | None = None, *, caller: Caller = OWNER, **options: Any
     ) -> ExplainReply:
         arguments = parse(ExplainArguments, {"query": query, "target": target, **options})
-        notes = self._freshen(caller, arguments)
-        with self._searcher.reading() as (db, snapshot):
-            view, searcher, patience = self._view(db, caller), self._searcher, self._patience
-            candidates = searcher.gather(db, snapshot, view, arguments, notes, patience)
-
-            def search(tried: SearchArguments) -> Trace:
-                found = (
-                    candidates if candidates.serve(tried) else searcher.gather(db, snapshot, view, tried, [], patience)
-                )
-                return searcher.answer(found, tried, patience)
-
-            trace = search(arguments)
+        with self._fresh.answered(caller, arguments, self._patience) as trace:
             reply = explain(trace)
             if arguments.target:
+                search = partial(self._searcher.again, trace, patience=self._patience)
                 reply["target"], sentences = explain_target(arguments, trace, search)
                 reply["summary"] = f"{sentences} {reply['summary']}"
             return reply
@@ -154,12 +152,12 @@ class Engine:
             view = self._view(db, caller)
             jobs = self._jobs.replies(db, view, arguments.job)
             notes = source_notes(db, view) + self._models.problems()
-            return status(db, snapshot, view, self._models.name_for(snapshot.space), jobs, notes)
+            return status(db, snapshot, view, self._config, self._models.name_for(snapshot.space), jobs, notes)
 
     def sources(self, *, caller: Caller = OWNER) -> list[SourceStatus]:
         """The `sources` of `status`, without the cost of the rest."""
         with self._reading(caller) as (db, view):
-            return source_statuses(db, view)
+            return source_statuses(db, view, self._config)
 
     def ingest(
         self,
@@ -168,33 +166,32 @@ class Engine:
         wait: float | None = None,
         exclude: str | Iterable[str] = (),
         confirm_deletions: bool = False,
+        full: bool = False,
         confined: bool = False,
         progress: Progress = no_progress,
         **options: Any,
     ) -> JobReply:
         """With nothing named, sync every source. Waits for the last vector, unless `wait` sets a limit.
 
-        `confined` is for paths that an agent chose: they must lie within the engine's folders.
+        `confined` is for what an agent chose: paths must lie within the engine's folders, and URLs on allowed hosts.
         """
         arguments = parse(IngestArguments, {"paths": paths, "wait": wait, **options})
-        globs = _globs(exclude)
-        if globs and (confined or self._registry.paths or not arguments.paths):
-            raise InvalidInputError("Exclude patterns apply to paths that ingest adds. Name the folder with them.")
-        if "source" in arguments.model_fields_set and not arguments.documents and arguments.paths:
-            raise InvalidInputError("`source` says where `documents` go. A folder's source is named after the folder.")
-        registry = self._registry
-        is_everything = not (arguments.paths or arguments.sync or "documents" in arguments.model_fields_set)
-        registry.register(registry.paths if is_everything or arguments.paths else ())  # In case they were forgotten.
+        globs, registry = _globs(exclude), self._registry
+        check_ingest(arguments, globs, not confined and not registry.paths)
+        registry.apply_config()  # In case sources were forgotten.
+        registry.register(registry.paths if names_nothing(arguments) or arguments.paths else ())
         with self._reading(OWNER) as (db, view):
-            parts = list(only_sources(db, view, arguments.sync).scope) if is_everything or arguments.sync else []
-        if is_everything and confirm_deletions and not registry.paths:
-            parts += registry.withholding()
-        if arguments.paths:
-            parts += parts_for_paths(self._index, registry, arguments.paths, globs, confined=confined)
-        sync = SyncOptions(progress=progress, confirm_deletions=confirm_deletions, drop_excluded=bool(globs))
-        if arguments.documents:
-            parts.append(put_documents(self._index, registry, arguments.source, arguments.documents, sync.report))
-        running = self._jobs.start(tuple(parts), sync)
+            named = only_sources(db, view, arguments.sync)
+        sync = SyncOptions(
+            progress=progress,
+            lists=confirm_deletions,
+            rereads=full,
+            confirm_deletions=confirm_deletions,
+            drop_excluded=bool(globs),
+        )
+        running = self._jobs.start(
+            parts_to_ingest(self._index, registry, arguments, named, globs, sync, confined=confined), sync
+        )
         running.has_ended.wait(None if wait is None else arguments.wait)
         with self._reading(OWNER) as (db, _):
             reply = self._jobs.reply(db, running.job)
@@ -223,7 +220,8 @@ class Engine:
         Searches then answer with what there is, and say so. A first download of the model goes on in the background.
         """
         self._models.downloads_outlive_us = wait is not None
-        self._read_sources(SyncOptions(progress=progress, starts_embedding=wait != 0))
+        self._fresh.warm_up()
+        self._read_sources(SyncOptions(progress=progress, starts_embedding=wait != 0), wait)
         if wait != 0:
             try:
                 self._backlog.wait(self._registry.scope(), wait, progress)
@@ -250,7 +248,7 @@ class Engine:
         return loading.name
 
     def start_serving(self) -> None:
-        """Returns at once. From now on the folders are indexed and watched, and hybrid search never waits long."""
+        """Returns at once. From now on folders are watched, schedules run, and hybrid search never waits long."""
         with self._starting:
             if self._watcher:
                 return
@@ -260,10 +258,11 @@ class Engine:
             self._models.start(self._models.name_for(space))
             if space.tuning and space.tuning["rerank"]:
                 self._reranking.start(space)
-            if parts := self._registry.synced_parts():
-                self._first_sync = self._jobs.start(tuple(parts), SyncOptions()).has_read
-                self._first_sync_awaited_until = time.monotonic() + self._config.deadline
-            self._watcher = Watcher(self._index, self._registry, self._syncer, self._first_sync)
+            parts = tuple(self._registry.folder_parts())
+            has_read_folders = self._jobs.start(parts, SyncOptions()).has_read if parts else None
+            self._watcher = Watcher(self._index, self._registry, self._syncer, has_read_folders)
+            self._scheduler = Scheduler(self._index, self._registry, self._syncer) if self._config.sources else None
+            self._fresh.start_serving(has_read_folders)
             self._backlog.wake()
 
     def reindex(
@@ -304,13 +303,25 @@ class Engine:
         terms = {terms[0] for clause in parse_query(query, languages) for terms in clause.variants if len(terms) == 1}
         return matching_spans(text, terms, languages)
 
+    @property
+    def reaches_out(self) -> bool:
+        """Whether the config names anything beyond this machine's folders."""
+        return bool(self._config.allowed_hosts) or any(s.type != "folder" for s in self._config.sources.values())
+
+    def hide_secrets(self, text: str) -> str:
+        """For whatever else may end up in a log."""
+        return self._config.secrets.hide(text)
+
     def close(self) -> None:
         """Ends the work under way at its next safe point. The next engine on this index takes it up."""
         with self._starting:
             self._index.closing.set()
         workers = (
             self._models,
+            self._connections,
+            self._extractor,
             self._watcher,
+            self._scheduler,
             self._jobs,
             self._syncer,
             self._backlog,
@@ -338,8 +349,9 @@ class Engine:
         with self._index.catalog.read() as db:
             yield db, self._view(db, caller)
 
-    def _read_sources(self, sync: SyncOptions) -> None:
-        if parts := self._registry.synced_parts(only_unread=not self._registry.paths):
+    def _read_sources(self, sync: SyncOptions, wait: float | None = None) -> None:
+        self._fresh.read_new_sources(math.inf if wait is None else wait)
+        if parts := self._registry.folder_parts(only_unread=not self._registry.paths):
             self._syncer.sync(parts, sync)
             if sync.report.errors and self._registry.paths:
                 raise SourceError(" ".join(sync.report.errors))
@@ -362,18 +374,10 @@ class Engine:
         self._backlog.wait(view.scope, None, progress)
         return Bench(self._searcher, view, depth), judged
 
-    def _freshen(self, caller: Caller, arguments: SearchArguments) -> list[str]:
-        """Ask stale sources again, under the deadline. Returns notes on whatever is still not current."""
-        notes = []
-        if self._first_sync and not self._first_sync.wait(max(0, self._first_sync_awaited_until - time.monotonic())):
-            notes.append("The folders are still being read, so some documents may be missing or out of date.")
-        with self._reading(caller) as (db, view):
-            view = only_sources(db, view, arguments.sources)
-        max_age = parse_duration(arguments.max_age) if arguments.max_age else None
-        if self._syncer.refresh(view.scope, max_age, self._config.deadline) and not notes:
-            notes.append("A source was still being read at the deadline, so this answer may be out of date.")
-        with self._index.catalog.read() as db:
-            return notes + source_notes(db, view)
+
+def check(config: StrPath | None = None) -> CheckReply:
+    """Raises if the config is not valid, and else tries each source's connection."""
+    return check_sources(load_config(config))
 
 
 def _globs(exclude: str | Iterable[str]) -> tuple[str, ...]:

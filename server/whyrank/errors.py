@@ -22,7 +22,12 @@ class StorageError(WhyrankError):
 
 
 class SourceError(WhyrankError):
-    """A source cannot be listed. What was indexed from it stays."""
+    """A source cannot be read. What was indexed from it stays."""
+
+    def __init__(self, message: str, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+        """Seconds for which the source asked to be left alone."""
 
 
 class ModelError(WhyrankError):

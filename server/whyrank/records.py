@@ -3,11 +3,11 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 Scalar: TypeAlias = str | bool | int | float
 Metadata: TypeAlias = Mapping[str, Scalar | list[Scalar] | None]
-Format: TypeAlias = Literal["markdown", "text", "code"]
+Format: TypeAlias = Literal["markdown", "text", "code", "pages", "slides", "rows"]
 Outcome: TypeAlias = Literal["added", "updated", "unchanged"]
 Stage: TypeAlias = Literal["reading", "model", "embedding", "searching", "sweeping"]
 Progress: TypeAlias = Callable[[Stage, int, int], None]
@@ -30,6 +30,8 @@ class Document:
     readers: tuple[str, ...] | None = None
     """None takes the source's readers; an empty tuple leaves only the owner."""
     format: Format = "markdown"
+    version: str = ""
+    """What a listing would give for it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,8 +40,14 @@ class File:
 
     id: str
     content: bytes
-    url: str
-    modified: float
+    url: str | None = None
+    modified: float | None = None
+    metadata: Metadata = field(default_factory=dict)
+    readers: tuple[str, ...] | None = None
+    version: str = ""
+    type: str | None = None
+    """The extension that it should have, if its id does not tell."""
+    encoding: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,6 +66,27 @@ class Skipped:
     reason: str
     failed: bool = False
     """It could not be looked at, so what is indexed of it stays and it is tried again."""
+    version: str = ""
+    """Set if it had to be read to tell, so that it is not read again."""
+
+
+@dataclass(frozen=True, slots=True)
+class Deleted:
+    id: str
+
+
+@dataclass(frozen=True, slots=True)
+class Checkpoint:
+    """Stored once all that came before it is. From `cursor`, the source's changes hold everything else."""
+
+    cursor: Any
+    """Any JSON value. None asks for a full listing."""
+    count: int | None = None
+    """How many documents the source holds. If the index knows fewer, a full listing follows."""
+
+
+Found: TypeAlias = Entry | Document | File | Skipped | Deleted
+"""What a source can say of one document."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,6 +97,7 @@ class Passage:
     start: int
     first_line: int
     last_line: int
+    """Or pages, slides or rows, as its document's format says."""
     title: str
     """The document's title and the heading trail, as shown to the caller."""
     context: str
@@ -79,12 +109,20 @@ class Source:
     id: int
     name: str
     type: str
-    origin: Literal["config", "path", "inline"]
+    origin: Literal["config", "path", "inline", "url"]
     location: str
-    """A folder's resolved path. For inline documents, the path that they are tied to, or empty."""
+    """A folder's resolved path, or a digest of another source's address. For what ingest added, the path that it is
+    tied to, or empty."""
     readers: tuple[str, ...]
+    fingerprint: str
+    """Of the settings with which it was read."""
     last_sync: float | None
     last_full_sync: float | None
+    last_run: float | None
+    """When the last sync ended, well or not, that no search began."""
+    last_attempt: float | None
+    failures: int
+    not_before: float | None
     error: str | None
 
     @property
@@ -94,3 +132,12 @@ class Source:
     @property
     def is_synced(self) -> bool:
         return self.origin != "inline"
+
+    @property
+    def is_folder(self) -> bool:
+        """Or a single file."""
+        return self.type in ("folder", "file")
+
+    @property
+    def is_tied(self) -> bool:
+        return self.origin in ("inline", "url")

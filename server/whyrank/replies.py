@@ -160,10 +160,26 @@ class SourceStatus(TypedDict):
     path: NotRequired[str]
     documents: int
     fields: list[str]
+    live: NotRequired[Literal["always", "when named"]]
+    skipped: list[SkippedDocument]
     skipped_counts: dict[str, int]
     last_sync: str | None
     next_sync: str | None
     error: str | None
+
+
+class CheckedSource(TypedDict):
+    name: str
+    type: str
+    ok: bool
+    detail: str
+    seconds: float
+
+
+class CheckReply(TypedDict):
+    config: str | None
+    ok: bool
+    sources: list[CheckedSource]
 
 
 class Tuning(TypedDict):

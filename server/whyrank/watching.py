@@ -7,11 +7,11 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from whyrank.access import Part, is_under
-from whyrank.config import resolve_path
 from whyrank.errors import ClosedError
+from whyrank.paths import resolve_path
 from whyrank.stores.index import Index
+from whyrank.sync.options import SyncOptions
 from whyrank.sync.registry import Registry, id_within
-from whyrank.sync.run import SyncOptions
 from whyrank.sync.syncer import Syncer
 
 TICK_SECONDS = 0.25
@@ -47,7 +47,7 @@ class Watcher:
 
     def _roots(self) -> dict[Part, Path]:
         sources, scope = self._registry.current()
-        return {part: sources.path_of(part) for part in scope if sources.by_id[part.source].is_synced}
+        return {part: sources.path_of(part) for part in scope if sources.by_id[part.source].is_folder}
 
     def _watch(self, roots: dict[Part, Path]) -> None:
         """Returns when the roots have changed. The first turn syncs in full, for what happened before the watch."""
@@ -93,11 +93,11 @@ class Watcher:
         sources = self._registry.current()[0]
         if (source := sources.by_id.get(root.source)) is None:
             return []
-        connector = self._registry.connector(source, sources)
-        prefixes = {connector.affected_by(id_within(source, p)) for p in changed if p.is_relative_to(source.path)}
+        tree = self._registry.tree(source, sources)
+        prefixes = {tree.affected_by(id_within(source, p)) for p in changed if p.is_relative_to(source.path)}
         prefixes = {prefix for prefix in prefixes if is_under(prefix, root.prefix)}
         # Churn in .git, in build output or in the index itself must cause no writes.
-        quiet = {f for f in {prefix.rpartition("/")[0] for prefix in prefixes} if connector.leaves_out(f)}
+        quiet = {f for f in {prefix.rpartition("/")[0] for prefix in prefixes} if tree.leaves_out(f)}
         prefixes = {prefix for prefix in prefixes if prefix.rpartition("/")[0] not in quiet}
         if len(prefixes) > MOST_PATHS_SYNCED_SINGLY or not all(prefix.isprintable() for prefix in prefixes):
             return [root]

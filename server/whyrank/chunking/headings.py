@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from whyrank.records import Format
+from whyrank.text import front_matter
 
 LONGEST_HEADING = 200
-FRONT_MATTER = re.compile(r"---\n[\w\"'#].{0,10000}?\n(?:---|\.\.\.)\n", re.DOTALL)
-TITLE_LINE = re.compile(r"^title: +(?![>|])(.+)", re.MULTILINE)
+SHEET_NAME = re.compile(r"(?<=\f\n)# (.*)\n")
+TITLE_LINE = re.compile(r"^title(?::| =) +(?![>|])(.+)", re.MULTILINE)
 FENCE = re.compile(r"\s*(`{3,}+(?!.*`)|~{3,})")
 HASHES = re.compile(r" {0,3}(#{1,6})[ \t]+(\S.*)")
 RULE = re.compile(r"([-=~^*#+\"'`_])\1{2,}")
@@ -23,22 +24,30 @@ class Heading(NamedTuple):
     text: str
 
 
+class Section(NamedTuple):
+    start: int
+    end: int
+    trail: tuple[Heading, ...]
+
+
 def find_headings(text: str, format: Format) -> list[Heading]:
-    if format == "code":
+    if format in ("code", "pages"):
         return []
-    return [heading for heading in _headings(text, format == "markdown") if heading.text]
+    if format == "rows":
+        return [Heading(*sheet.span(), 1, sheet[1]) for sheet in SHEET_NAME.finditer(text)]
+    return [heading for heading in _headings(text, format != "text") if heading.text]
 
 
-def front_matter(text: str) -> tuple[int, str]:
-    """Where it ends, and the title that it gives."""
-    if not (block := FRONT_MATTER.match(text)):
+def declared(text: str) -> tuple[int, str]:
+    """Where the front matter ends, and the title that it gives."""
+    if not (block := front_matter(text)):
         return 0, ""
     title = TITLE_LINE.search(block[0])
     return block.end(), _plain(title[1]).strip("\"'") if title else ""
 
 
 def _headings(text: str, is_markdown: bool) -> Iterator[Heading]:
-    end, _ = front_matter(text)
+    end, _ = declared(text)
     styles: dict[tuple[str, bool], int] = {}
     fence = ""
     paragraph: list[tuple[int, str]] = []

@@ -7,8 +7,12 @@ from typing import NamedTuple
 
 from semantic_text_splitter import MarkdownSplitter, TextSplitter
 
-from whyrank.chunking.headings import LONGEST_HEADING, Heading, find_headings, front_matter
+from whyrank.chunking.definitions import code_sections
+from whyrank.chunking.headings import LONGEST_HEADING, Heading, Section, declared, find_headings
+from whyrank.chunking.places import place_after
+from whyrank.filetypes import GRAMMARS, type_of
 from whyrank.records import Document, Format, Passage
+from whyrank.text import single_line
 
 DEFAULT_PASSAGE_TOKENS = 512
 BYTES_A_TOKEN = 4
@@ -23,36 +27,35 @@ class Split(NamedTuple):
     passages: list[Passage]
 
 
-class _Section(NamedTuple):
-    start: int
-    end: int
-    trail: tuple[Heading, ...]
-
-
 def split(document: Document, passage_tokens: int) -> Split:
-    text = document.text
-    headings = find_headings(text, document.format)
-    body_start, declared_title = (0, "") if document.format == "code" else front_matter(text)
-    given_title = " ".join((document.title or declared_title).split())[:LONGEST_HEADING]
+    text, format = document.text, document.format
+    headings = find_headings(text, format)
+    body_start, declared_title = (0, "") if format == "code" else declared(text)
+    given_title = single_line(document.title or declared_title)[:LONGEST_HEADING]
     preamble = text[body_start : headings[0].start].strip() if headings else ""
-    own_title = _own_title(headings, preamble)
+    own_title = "" if format == "rows" else _own_title(headings, preamble)
     # Labels or badges above the title, or front matter alone, make no passage by themselves.
     joins_preamble = not preamble or (bool(own_title) and len(preamble) <= LONGEST_PREAMBLE)
     title = given_title or own_title or PurePosixPath(document.id).name or document.id
     passages: list[Passage] = []
-    line = 1
-    for section in _sections(text, headings, joins_preamble):
+    place = 1
+    for section in _definitions(document, passage_tokens) or _sections(text, headings, joins_preamble):
         shown = " > ".join(dict.fromkeys([title, *(heading.text for heading in section.trail)]))
-        for start, end in _spans(text, section, document.format, passage_tokens):
+        for start, end in _spans(text, section, format, passage_tokens):
             body = text[start:end]
             inside = {heading.text for heading in section.trail if heading.start >= start}
             above = dict.fromkeys([given_title, *(heading.text for heading in section.trail)])
             context = " > ".join(name for name in above if name and name not in inside)
-            first_line = line + body.count("\n", 0, len(body) - len(body.lstrip()))
-            last_line = max(first_line, line + body.rstrip().count("\n"))
-            passages.append(Passage(body, start, first_line, last_line, shown, context))
-            line += body.count("\n")
+            first = place_after(body[: len(body) - len(body.lstrip())], place, format)
+            passages.append(Passage(body, start, first, place_after(body.strip(), first, format), shown, context))
+            place = place_after(body, place, format)
     return Split(title, passages)
+
+
+def _definitions(document: Document, passage_tokens: int) -> list[Section]:
+    """Code that holds form feeds has been split by its owner."""
+    grammar = GRAMMARS.get(type_of(document.id)) if document.format == "code" and "\f" not in document.text else None
+    return code_sections(document.text, grammar, passage_tokens * BYTES_A_TOKEN) if grammar else []
 
 
 def _own_title(headings: list[Heading], preamble: str) -> str:
@@ -62,7 +65,7 @@ def _own_title(headings: list[Heading], preamble: str) -> str:
     return headings[0].text if all(other.level > headings[0].level for other in headings[1:]) else ""
 
 
-def _sections(text: str, headings: list[Heading], joins_preamble: bool) -> Iterator[_Section]:
+def _sections(text: str, headings: list[Heading], joins_preamble: bool) -> Iterator[Section]:
     """Each heading starts a section, except that one with nothing under it joins its first subsection."""
     start = 0
     trail: tuple[Heading, ...] = ()
@@ -72,13 +75,13 @@ def _sections(text: str, headings: list[Heading], joins_preamble: bool) -> Itera
         else:
             stands_alone = not joins_preamble
         if stands_alone:
-            yield _Section(start, heading.start, trail)
+            yield Section(start, heading.start, trail)
             start = heading.start
         trail = (*(above for above in trail if above.level < heading.level), heading)
-    yield _Section(start, len(text), trail)
+    yield Section(start, len(text), trail)
 
 
-def _spans(text: str, section: _Section, format: Format, passage_tokens: int) -> Iterator[tuple[int, int]]:
+def _spans(text: str, section: Section, format: Format, passage_tokens: int) -> Iterator[tuple[int, int]]:
     """A form feed ends a passage, unless that would leave a blank one."""
     pages = text[section.start : section.end].split("\f")
     ends = accumulate((len(page) + 1 for page in pages), initial=section.start)

@@ -27,12 +27,14 @@ from whyrank.cli.clients import entry_for, launch_command
 from whyrank.cli.parser import parse_command_line, tool_options
 from whyrank.cli.progress import progress_bar
 from whyrank.cli.render_evaluation import eval_lines, tune_lines
-from whyrank.config import collection_index, load_config, resolve_path
-from whyrank.engine import Engine
-from whyrank.errors import InvalidInputError, ModelError, WhyrankError
+from whyrank.config import collection_index, load_config
+from whyrank.engine import Engine, check
+from whyrank.errors import InvalidInputError, ModelError, WhyrankError, choices
 from whyrank.filters import parse_condition
+from whyrank.paths import resolve_path
 from whyrank.replies import counted, to_json
 
+LOG_FORMAT = "whyrank: %(message)s"
 TOKENS_A_PRINTED_HIT = 300
 EXIT_FAILED, EXIT_BAD_INPUT, EXIT_INTERRUPTED = 1, 2, 130
 
@@ -41,7 +43,7 @@ def run() -> NoReturn:
     gc.freeze()  # What the imports made is never garbage, and walking it would stall a search now and then.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="replace")
-    logging.basicConfig(format="whyrank: %(message)s")
+    logging.basicConfig(format=LOG_FORMAT)
     code = main(sys.argv[1:])
     # Everything is committed, and unloading the native libraries takes longer than a search.
     sys.stderr.flush()
@@ -94,10 +96,13 @@ def _serve(namespace: Namespace) -> None:
 def _ingest(namespace: Namespace) -> None:
     documents = _read_documents(namespace.documents) if namespace.documents else None
     # A folder that was only ever searched can be reached by its name.
-    is_named = bool(namespace.sync) and not namespace.paths and not documents
+    is_named = bool(namespace.sync) and not namespace.paths and not namespace.urls and not documents
     with _engine(namespace, paths=(), exclude=(), whole_index=is_named) as engine, progress_bar() as progress:
         reply = engine.ingest(
-            namespace.paths,
+            [path for path in namespace.paths if "://" not in path],
+            urls=[path for path in namespace.paths if "://" in path] + (namespace.urls or []),
+            ids=namespace.ids,
+            full=namespace.full,
             documents=documents,
             source=namespace.source,
             sync=namespace.sync,
@@ -129,6 +134,14 @@ def _forget(namespace: Namespace) -> None:
     with _engine(namespace, whole_index=True) as engine:
         reply = engine.forget(namespace.id, namespace.source)
     _print(namespace, reply, render.forget_lines(reply))
+
+
+def _check(namespace: Namespace) -> None:
+    _hide_in_logs(load_config(namespace.config).secrets.hide)
+    reply = check(namespace.config)
+    _print(namespace, reply, render.check_lines(reply))
+    if failing := [source["name"] for source in reply["sources"] if not source["ok"]]:
+        raise WhyrankError(f"Cannot use {choices(failing)}.")
 
 
 def _reindex(namespace: Namespace) -> None:
@@ -189,7 +202,20 @@ def _setup(namespace: Namespace) -> None:
 
 def _engine(namespace: Namespace, **options: Any) -> Engine:
     given = {name: getattr(namespace, name) for name in ("index", "config", "model", "reranker", "paths", "exclude")}
-    return Engine(**given | options)
+    engine = Engine(**given | options)
+    _hide_in_logs(engine.hide_secrets)
+    return engine
+
+
+def _hide_in_logs(hide: Callable[[str], str]) -> None:
+    """The libraries that connectors use log by themselves."""
+
+    class Hiding(logging.Formatter):
+        def format(self, record: logging.LogRecord) -> str:
+            return hide(super().format(record))
+
+    for handler in logging.getLogger().handlers:
+        handler.setFormatter(Hiding(LOG_FORMAT))
 
 
 def _refreshed(namespace: Namespace, arguments: SearchArguments) -> Engine:
@@ -233,6 +259,7 @@ COMMANDS: dict[str, Callable[[Namespace], None]] = {
     "fetch": _fetch,
     "status": _status,
     "forget": _forget,
+    "check": _check,
     "eval": _eval,
     "tune": _tune,
     "reindex": _reindex,

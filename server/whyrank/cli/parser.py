@@ -65,13 +65,16 @@ def build_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argument
     _add_wait(search)
     _add_tool_flags(search, SearchArguments, "query")
 
-    serve = command("serve", "serve MCP over stdio, indexing and watching the paths")
+    serve = command("serve", "serve MCP over stdio, watching the folders and running the schedules")
     _add_paths(serve)
     serve.add_argument("--read-only", action="store_true", help="offer neither ingest nor forget")
 
-    ingest = command("ingest", "add or refresh paths, to the last vector; with none, sync every source")
+    ingest = command("ingest", "add or refresh paths and URLs, to the last vector; with none, sync every source")
     _add_paths(ingest)
     ingest.add_argument("--sync", action="append", metavar="NAME", help="sync this source")
+    ingest.add_argument("--urls", action="append", metavar="URL", help="fetch this page; the same as giving it bare")
+    ingest.add_argument("--ids", action="append", metavar="ID", help="with --sync, bring a forgotten document back")
+    ingest.add_argument("--full", action="store_true", help="read everything again, trusting no cursor or version")
     ingest.add_argument("--documents", metavar="FILE", help="a JSON list of documents to store; - for standard input")
     ingest.add_argument("--source", metavar="NAME", help="the source that --documents go into (inline)")
     ingest.add_argument("--wait", type=_seconds, metavar="SECONDS", help="stop after this long; the next run goes on")
@@ -97,6 +100,8 @@ def build_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argument
     forget.add_argument("id", nargs="?")
     forget.add_argument("--source", metavar="NAME")
     _add_paths(forget, as_flag=True)
+
+    command("check", "validate the config, and try each source's connection")
 
     evaluate = command("eval", "compare keyword, vector, hybrid and reranked search on your judged queries")
     evaluate.add_argument("judgments", help=EvalArguments.model_fields["judgments"].description)

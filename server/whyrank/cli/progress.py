@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from whyrank.records import Progress, Stage, no_progress
 
 LABELS: dict[Stage, str] = {
-    "reading": "Reading files",
+    "reading": "Reading documents",
     "model": "Loading the model (the first time, it is downloaded)",
     "embedding": "Making vectors",
     "searching": "Searching",
@@ -39,6 +39,7 @@ def progress_bar() -> Iterator[Progress]:
                         bar.remove_task(tasks.pop(other))
                     tasks[stage] = bar.add_task(LABELS[stage], total=None, completed=done, count="")
                 if is_counted:
-                    bar.update(tasks[stage], completed=done, total=total, count=f"{done:,}/{total:,}")
+                    shown = f"{done:,}/{total:,}" if total else f"{done:,}"
+                    bar.update(tasks[stage], completed=done, total=total or None, count=shown)
 
         yield show

@@ -3,15 +3,17 @@
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 
 from whyrank.replies import (
+    CheckReply,
     ExplainedHit,
     ExplainReply,
     FetchReply,
     ForgetReply,
     JobReply,
     SearchReply,
+    SourceStatus,
     StatusReply,
     Target,
     counted,
@@ -71,10 +73,7 @@ def job_lines(reply: JobReply) -> Iterator[str]:
     counts = f"{reply['added']:,} added, {reply['updated']:,} updated, {reply['unchanged']:,} unchanged"
     pending = f"; {counted(reply['pending_vectors'], 'vector')} pending" if reply["pending_vectors"] else ""
     yield f"{counts}, {reply['removed']:,} removed{pending}."
-    for reason, count in reply["skipped_counts"].items():
-        names = [skipped["document"] for skipped in reply["skipped"] if skipped["reason"] == reason][:3]
-        examples = f": {', '.join(names)}{', …' if count > len(names) else ''}" if names else ""
-        yield one_line(f"Skipped {count:,} ({reason}){examples}")
+    yield from _skipped_lines(reply)
     yield from note_lines(reply["notes"])
 
 
@@ -93,18 +92,30 @@ def status_lines(reply: StatusReply) -> Iterator[str]:
         yield f"Tuned: {in_short(reply['tuning'])}."
     for source in reply["sources"]:
         synced = f", synced {source['last_sync']}" if source["last_sync"] else ""
+        synced += f", next {source['next_sync']}" if source["next_sync"] else ""
         kind = f"{source['type']} {source.get('path', '')}".strip()
+        kind += f", live {source['live']}" if "live" in source else ""
         yield f"\n{styled(source['name'], PLACE)} " + one_line(
             f"({kind}): {counted(source['documents'], 'document')}{synced}"
         )
         yield "   " + one_line(f"fields: {', '.join(source['fields'])}")
-        if source["skipped_counts"]:
-            yield "   " + one_line(f"skipped: {_tally(source['skipped_counts'])}")
+        yield from (f"   {line}" for line in _skipped_lines(source))
     for job in reply["jobs"]:
         if job["state"] != "done" or len(reply["jobs"]) == 1:
             outcome = f"{next(job_lines(job))} {job.get('error', '')}".rstrip()
             yield f"\nJob {job['job']} ({job['state']}): {one_line(outcome)}"
     yield from note_lines(reply["notes"])
+
+
+def check_lines(reply: CheckReply) -> Iterator[str]:
+    yield one_line(
+        f"{reply['config']} is valid." if reply["config"] else "There is no config file. Name one with --config."
+    )
+    for source in reply["sources"]:
+        verdict = "ok    " if source["ok"] else "FAILED"
+        yield f"{verdict} {styled(source['name'], PLACE)} " + one_line(
+            f"({source['type']}, {source['seconds']:g} s): {source['detail']}"
+        )
 
 
 def forget_lines(reply: ForgetReply) -> Iterator[str]:
@@ -135,8 +146,11 @@ def _rank(rank: int | None) -> str:
     return f"#{rank}" if rank else "-"
 
 
-def _tally(counts: Mapping[str, int]) -> str:
-    return ", ".join(f"{count:,} {reason}" for reason, count in counts.items())
+def _skipped_lines(reply: JobReply | SourceStatus) -> Iterator[str]:
+    for reason, count in reply["skipped_counts"].items():
+        names = [skipped["document"] for skipped in reply["skipped"] if skipped["reason"] == reason][:3]
+        examples = f": {', '.join(names)}{', …' if count > len(names) else ''}" if names else ""
+        yield one_line(f"Skipped {count:,} ({reason}){examples}")
 
 
 def note_lines(notes: list[str]) -> Iterator[str]:

@@ -58,6 +58,7 @@ class Bench:
     """Documents go by their ids, with the source in front where several sources have one id."""
 
     def __init__(self, searcher: Searcher, view: View, depth: int) -> None:
+        view = view.indexed
         self.searcher, self.view, self.depth = searcher, view, max(depth, LEAST_DEPTH)
         self._texts: dict[int, int] = {}
         visible = in_view(view)

@@ -6,7 +6,6 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from whyrank.arguments import EvalArguments
-from whyrank.config import resolve_path
 from whyrank.errors import InvalidInputError
 from whyrank.evaluation.bench import Bench, Judged
 from whyrank.evaluation.compare import SYSTEMS, alpha_curve, measure
@@ -16,6 +15,7 @@ from whyrank.evaluation_replies import EvalReply
 from whyrank.indexing.models import Models
 from whyrank.indexing.reindex import copy_documents, reindex
 from whyrank.indexing.writer import passage_tokens
+from whyrank.paths import resolve_path
 from whyrank.records import Progress
 from whyrank.retrieval.search import Searcher
 from whyrank.stores.index import Index

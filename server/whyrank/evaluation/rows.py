@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from whyrank.errors import InvalidInputError
-from whyrank.extraction import clean, decode
+from whyrank.tables import DELIMITERS, is_quoted
+from whyrank.text import clean, decode
 
 LARGEST_FILE = 200_000_000
-DELIMITERS = ",;\t|"
 LINES_ABOVE_HEADER = 20
 NOT_BLANK = re.compile(r"\S")
 NOT_IN_A_NAME = re.compile(r"[\W_]|\d+$")
@@ -91,9 +91,7 @@ def _row(file: Path, place: str, header: Sequence[str], columns: Mapping[str, li
 
 
 def _table_rows(file: Path, text: str, above: int, delimiter: str, aliases: Aliases) -> Iterator[Row]:
-    # Programs write tab-separated files without quoting, so there a query may begin with a quotation mark.
-    is_quoted = delimiter != "\t" or not re.search(r'(?:^|\t)"(?:[^"]|"")*+"[^\t\n]', text, re.MULTILINE)
-    quoting: Any = csv.QUOTE_MINIMAL if is_quoted else csv.QUOTE_NONE
+    quoting: Any = csv.QUOTE_MINIMAL if is_quoted(text, delimiter) else csv.QUOTE_NONE
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, quoting=quoting, strict=True)
     try:
         header = next(reader)

@@ -7,7 +7,7 @@ from whyrank.fusion.fuse import Contribution, Fused
 from whyrank.replies import ExplainedHit, ExplainReply, Lender, QueryTerm, ScorePart, counted, rounded
 from whyrank.retrieval.candidates import Candidates
 from whyrank.retrieval.hits import TEXT_WAS_CUT
-from whyrank.retrieval.lookup import location
+from whyrank.retrieval.lookup import location_of
 from whyrank.retrieval.search import Trace
 
 MOST_TERMS_LISTED = 40
@@ -85,7 +85,7 @@ def _explained(hit: Fused, row: Row, terms: dict[str, float], candidates: Candid
         id=row["public_id"],
         document=row["key"],
         source=row["source_name"],
-        location=location(row["first_line"], row["last_line"]),
+        location=location_of(row),
         score=rounded(hit.score),
         terms={term: rounded(score) for term, score in best_terms},
         parts=[_part(part, candidates) for part in hit.parts],
@@ -97,8 +97,7 @@ def _part(part: Contribution, candidates: Candidates) -> ScorePart:
     shown = ScorePart(name=part.name, rank=part.rank, raw=raw, contribution=rounded(part.value))
     if part.via is not None:
         (row,) = candidates.rows([part.via]).values()
-        lines = location(row["first_line"], row["last_line"])
-        shown["via"] = Lender(id=row["public_id"], document=row["key"], location=lines)
+        shown["via"] = Lender(id=row["public_id"], document=row["key"], location=location_of(row))
     return shown
 
 

@@ -1,16 +1,17 @@
 """Where a document that the caller expected was lost."""
 
 from collections.abc import Callable
+from sqlite3 import Row
 from typing import cast
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 from whyrank.access import View, is_under, with_folders
 from whyrank.arguments import ExplainArguments, SearchArguments
-from whyrank.config import resolve_path
 from whyrank.explanation.explain import MOST_TERMS_LISTED, explain_hits, quoted, standing
 from whyrank.explanation.remedy import find_remedy
 from whyrank.fusion.fuse import Fused
+from whyrank.paths import resolve_path
 from whyrank.replies import LostAt, Remedy, Target
 from whyrank.retrieval.choice import choose
 from whyrank.retrieval.lookup import find_document, only_sources, visible_sources
@@ -43,6 +44,11 @@ def explain_target(
     own = db.execute("SELECT id FROM passages WHERE document = ?", (document["id"],))
     ids = [passage["id"]] if passage else [id_ for (id_,) in own]
     wanted = set(ids)
+    if (
+        document["source"] not in view.indexed.sources
+        and not candidates.snapshot.passages.among(ids, candidates.allowed).any()
+    ):
+        return _not_live(document, trace)
 
     candidate = next((hit for hit in trace.fused if hit.id in wanted), None)
     best = next((hit for hit in trace.choice.hits if hit.id in wanted), candidate)
@@ -88,11 +94,20 @@ def _stage(trace: Trace, best: Fused, wanted: set[int]) -> LostAt:
     return trace.choice.passed_over.get(best.id, "fusion")
 
 
+def _not_live(document: Row, trace: Trace) -> tuple[Target, str]:
+    """It is known only from an earlier answer of a source that is asked live."""
+    name = document["source_name"]
+    text = f"The target is from {name}, a live source that was not asked or did not answer. Name it in `sources`."
+    if f"live:{name}" in trace.ranking.candidates.live_ranks:
+        text = f"The live search of {name} did not return the target, or a filter or an indexed copy took its place."
+    return Target(document=document["key"], source=name, lost_at="candidates", remedy=Remedy(text=text)), text
+
+
 def _absent(db: Db, view: View, name: str) -> tuple[Target, str]:
     path = resolve_path(url2pathname(urlsplit(name).path) if name.startswith("file:/") else name)
     for source in visible_sources(db, view) if view.caller.is_owner else []:
         keys = [prefix + name for prefix in ("", *view.prefixes)]
-        if source.is_synced and path.is_relative_to(source.path):
+        if source.is_folder and path.is_relative_to(source.path):
             keys.append("/".join(path.relative_to(source.path).parts) or path.name)
         for key in keys:
             skipped = db.execute(
@@ -103,6 +118,8 @@ def _absent(db: Db, view: View, name: str) -> tuple[Target, str]:
                 text = f"{skipped['key']} was skipped: {skipped['reason']}."
                 return Target(document=key, source=source.name, lost_at="skipped", remedy=Remedy(text=text)), text
     text = f"Nothing indexed here has the id, path or URL {name!r}. Check its spelling, or ingest it."
+    if any(part.is_live for part in view.scope):
+        text += " Of a source that is only asked live, only what it returned lately is known."
     if near := _with_the_same_name(db, view, name):
         text = f"Nothing indexed here has the id {name!r}. Did you mean {' or '.join(near)}?"
     return Target(document=name, lost_at="not_indexed", remedy=Remedy(text=text)), text

@@ -145,6 +145,25 @@ class Backlog:
             with self._moved:  # Counting a long queue is work too, so it is counted less often.
                 self._moved.wait(min(POLL_SECONDS + left / 10_000, ROUND_SECONDS))
 
+    def wait_for_latest(self, scope: Scope, since: float, timeout: float, *, even_if_busy: bool) -> None:
+        """For the vectors of what was written since then. Behind a backlog they would take a whole round longer."""
+        end, started = time.monotonic() + timeout, time.monotonic()
+        while True:
+            with self._index.catalog.read() as db:
+                queued = queued_passages(active_space(db).id, scope)
+                has_latest, has_older = (
+                    db.execute(
+                        f"SELECT 1 {queued.text} AND q.priority {side} ? LIMIT 1", (*queued.parameters, since)
+                    ).fetchall()
+                    for side in (">=", "<")
+                )
+            has_failed = self._failure and self._failure[0] >= started
+            if not has_latest or (has_older and not even_if_busy) or has_failed or time.monotonic() >= end:
+                return
+            self.wake()
+            with self._moved:
+                self._moved.wait(min(POLL_SECONDS, max(0, end - time.monotonic())))
+
     def close(self) -> None:
         """The index must be closing."""
         self._woken.set()

@@ -4,7 +4,7 @@ import json
 import time
 from collections.abc import Iterable
 
-from whyrank.extraction import type_of
+from whyrank.filetypes import type_of
 from whyrank.filters import Value, format_instant
 from whyrank.indexing.preparation import Prepared, vector_digest
 from whyrank.records import Metadata, Outcome, Passage
@@ -30,7 +30,7 @@ class Batch:
         fallback = stored["modified"] if is_unchanged else time.time()
         modified = next(moment for moment in (stated, document.modified, fallback) if moment is not None)
         columns = {
-            "version": prepared.version,
+            "version": document.version,
             "digest": prepared.digest,
             "title": prepared.title,
             "given_title": document.title,

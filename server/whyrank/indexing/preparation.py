@@ -9,28 +9,35 @@ from dataclasses import dataclass, replace
 
 from whyrank.analysis.language import ENGLISH, language_of
 from whyrank.chunking.passages import split
-from whyrank.extraction import clean
 from whyrank.records import Document, Passage, Skipped, Source
+from whyrank.text import clean
 
 
 @dataclass(frozen=True, slots=True)
 class Prepared:
     document: Document
-    version: str
     digest: bytes
-    """Of all that the source said except the time, so that touching a file changes nothing."""
     title: str
     language: str
     passages: dict[str, Passage]
     """By public id."""
 
 
-def prepare(source: Source, document: Document, version: str, passage_tokens: int) -> Prepared | Skipped:
-    document = replace(document, text=clean(document.text), title=clean(document.title or "").strip() or None)
-    if not document.text.strip() and not document.title:
-        return Skipped(document.id, "no text")
-    title, passages = split(document, passage_tokens)
+def cleaned(document: Document) -> Document:
+    return replace(document, text=clean(document.text), title=clean(document.title or "").strip() or None)
+
+
+def digest_of(document: Document) -> bytes:
+    """Of all that the source said except the time, so that touching a file changes nothing."""
     said = [document.text, document.title, document.url, document.metadata, document.readers, document.format]
+    return _digest(said, 16)
+
+
+def prepare(source: Source, document: Document, passage_tokens: int) -> Prepared | Skipped:
+    """The document must be `cleaned`."""
+    if not document.text.strip() and not document.title:
+        return Skipped(document.id, "no text", version=document.version)
+    title, passages = split(document, passage_tokens)
     # A file goes by its own address, so that its ids hold when a folder around it becomes its source.
     identity = (document.url,) if source.origin == "path" else (source.location, source.name, document.id)
     occurrences: Counter[str] = Counter()
@@ -41,7 +48,7 @@ def prepare(source: Source, document: Document, version: str, passage_tokens: in
         digest = _digest([*identity, text, occurrences[text]], 8)
         named[base64.b32encode(digest).decode().rstrip("=").lower()] = passage
     language = ENGLISH if document.format == "code" else language_of(f"{document.title or ''}\n{document.text}")
-    return Prepared(document, version, _digest(said, 16), title, language, named)
+    return Prepared(document, digest_of(document), title, language, named)
 
 
 def text_to_embed(context: str, text: str) -> str:

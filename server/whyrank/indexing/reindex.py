@@ -121,7 +121,8 @@ def _prepared_again(db: Db, ids: list[int], passage_tokens: int) -> list[tuple[i
             metadata=json.loads(row["metadata"]),
             readers=None if row["readers"] is None else tuple(json.loads(row["readers"])),
             format=row["format"],
+            version=row["version"],
         )
-        if isinstance(prepared := prepare(sources[row["source"]], document, row["version"], passage_tokens), Prepared):
+        if isinstance(prepared := prepare(sources[row["source"]], document, passage_tokens), Prepared):
             found.append((row["source"], prepared))
     return found

@@ -18,7 +18,7 @@ LEAST_DEAD_PASSAGES = 1000
 @contextmanager
 def writing(index: Index, priority: float | None = None) -> Iterator[Batch]:
     """Vectors are made in order of `priority`, highest first. By default the latest write goes first."""
-    with index.lock("write"):
+    with index.lock("write"), index.writing_here:
         with index.catalog.write() as db:
             db.execute("UPDATE state SET passage_tokens = ? WHERE passage_tokens IS NULL", (DEFAULT_PASSAGE_TOKENS,))
             batch = Batch(db, time.time() if priority is None else priority)

@@ -8,8 +8,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import ClassVar, Literal, Self, TypeAlias
 
-from whyrank.config import cache_folder, resolve_path
+from whyrank.config import cache_folder
 from whyrank.errors import UnknownModelError
+from whyrank.paths import resolve_path
 
 DEFAULT_MODEL = "ibm-granite/granite-embedding-97m-multilingual-r2"
 DEFAULT_RERANKER = "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1"

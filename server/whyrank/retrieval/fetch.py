@@ -5,9 +5,10 @@ from sqlite3 import Row
 
 from whyrank.access import View
 from whyrank.arguments import FetchArguments
+from whyrank.chunking.places import location, place_after, place_within
 from whyrank.errors import InvalidInputError
 from whyrank.replies import BYTES_A_TOKEN, FetchReply, size_of
-from whyrank.retrieval.lookup import location, require_document, url_of
+from whyrank.retrieval.lookup import require_document, url_of
 from whyrank.stores.catalog import Db
 
 LEAST_PAGE_BYTES = 100
@@ -35,8 +36,8 @@ def fetch(db: Db, view: View, arguments: FetchArguments) -> FetchReply:
     room = max(LEAST_PAGE_BYTES, budget - size_of(reply) - SPARE_BYTES)
     offset = arguments.offset or 0
     if passage and arguments.offset is None:
-        offset = _start_of_surroundings(db, passage, room)
-    text, first_line = _read(db, document["id"], offset, room + 1)
+        offset = _start_of_surroundings(db, document, passage, room)
+    text, first = _read(db, document, offset, room + 1)
     if offset and not text:
         raise InvalidInputError(f"The offset {offset} lies past the document's end. Use the last page's next_offset.")
     page = text[: _fitting_length(text, room)]
@@ -44,34 +45,33 @@ def fetch(db: Db, view: View, arguments: FetchArguments) -> FetchReply:
         page = page[: page.rfind("\n", len(page) * 3 // 4) + 1 or len(page)]
         reply["next_offset"] = offset + len(page)
     reply["text"], reply["offset"] = page, offset
-    reply["location"] = location(first_line, first_line + page.removesuffix("\n").count("\n"))
+    reply["location"] = location(first, place_after(page.rstrip(), first, document["format"]), document["format"])
     return reply
 
 
-def _start_of_surroundings(db: Db, passage: Row, room: int) -> int:
+def _start_of_surroundings(db: Db, document: Row, passage: Row, room: int) -> int:
     """A third of the spare room goes before the passage, from the start of a line."""
     spare, start = (room - size_of(passage["text"])) // 3, int(passage["start"])
     if spare <= 0:
         return start
     earliest = max(0, start - spare)
-    before = _read(db, passage["document"], earliest, start - earliest)[0]
+    before = _read(db, document, earliest, start - earliest)[0]
     length = _fitting_length(before[::-1], spare)
     if length == start:
         return 0
     return start - len(before[len(before) - length :].partition("\n")[2])
 
 
-def _read(db: Db, document: int, offset: int, length: int) -> tuple[str, int]:
-    """Up to `length` characters from `offset`, and the line on which they start."""
+def _read(db: Db, document: Row, offset: int, length: int) -> tuple[str, int]:
+    """Up to `length` characters from `offset`, and the place at which they start."""
     rows = db.execute(
         "SELECT start, first_line, text FROM passages WHERE document = :document AND start <= :offset + :length"
         " AND start >= (SELECT max(start) FROM passages WHERE document = :document AND start <= :offset)"
         " ORDER BY start",
-        {"document": document, "offset": offset, "length": length},
+        {"document": document["id"], "offset": offset, "length": length},
     ).fetchall()
-    text, skip, first = "".join(row["text"] for row in rows), offset - rows[0]["start"], rows[0]["text"]
-    blank_lines = first.count("\n", 0, len(first) - len(first.lstrip()))
-    return text[skip : skip + length], rows[0]["first_line"] - blank_lines + text.count("\n", 0, skip)
+    text, skip = "".join(row["text"] for row in rows), offset - rows[0]["start"]
+    return text[skip : skip + length], place_within(rows[0]["text"], rows[0]["first_line"], skip, document["format"])
 
 
 def _fitting_length(text: str, room: int) -> int:

@@ -2,13 +2,14 @@
 
 from sqlite3 import Row
 
+from whyrank.chunking.places import location, place_within
 from whyrank.filters import format_instant
 from whyrank.fusion.fuse import Fused
 from whyrank.replies import BYTES_A_TOKEN, Copy, Hit, Match, SearchReply, counted, rounded, size_of
 from whyrank.retrieval.candidates import Candidates
 from whyrank.retrieval.choice import MOST_COPIES_LISTED, Choice
 from whyrank.retrieval.excerpts import excerpt, stems_to_show
-from whyrank.retrieval.lookup import location, url_of
+from whyrank.retrieval.lookup import location_of, url_of
 
 LEAST_TEXT_BYTES = 48
 SPARE_BYTES = 8
@@ -48,7 +49,8 @@ def build_reply(candidates: Candidates, choice: Choice, max_tokens: int, match: 
         if size > share:
             row, whole = rows[fused.id], hit["text"]
             start, end, hit["text"] = excerpt(whole, share, stems)
-            hit["location"] = location(*(row["first_line"] + whole.count("\n", 0, at) for at in (start, end)))
+            first, last = (place_within(whole, row["first_line"], at, row["format"]) for at in (start, end))
+            hit["location"] = location(first, last, row["format"])
     if all(size <= share for size in sizes[:count]):
         reply["notes"].remove(TEXT_WAS_CUT)
     return reply
@@ -72,7 +74,7 @@ def _hit(fused: Fused, row: Row) -> Hit:
         source=row["source_name"],
         title=row["title"],
         url=url_of(row),
-        location=location(row["first_line"], row["last_line"]),
+        location=location_of(row),
         text=text[text.rfind("\n", 0, len(text) - len(text.lstrip())) + 1 :],  # Keeps the first line's indent.
         score=rounded(fused.score),
         ranks=fused.ranks,

@@ -6,9 +6,10 @@ from unicodedata import normalize
 from urllib.parse import quote
 
 from whyrank.access import View
-from whyrank.config import resolve_path
+from whyrank.chunking.places import location
 from whyrank.errors import InvalidInputError, NotFoundError, choices
 from whyrank.filters import BUILT_IN_FIELDS
+from whyrank.paths import resolve_path
 from whyrank.records import Source
 from whyrank.stores.catalog import Db, as_json
 from whyrank.stores.selection import Sql, all_of, in_view
@@ -16,13 +17,16 @@ from whyrank.stores.sources import all_sources
 
 
 def visible_sources(db: Db, view: View) -> list[Source]:
-    """A reader sees a source only through its documents."""
-    ids = set(view.sources)
+    """A reader sees a source only through its documents, or if it is only asked live, as one of its readers."""
+    ids, sources = set(view.sources), all_sources(db)
     if not view.caller.is_owner:
         visible = in_view(view)
         rows = db.execute(f"SELECT DISTINCT source FROM documents AS d WHERE {visible.text}", visible.parameters)
         ids = {source for (source,) in rows}
-    return [source for source in all_sources(db).values() if source.id in ids]
+        ids |= {
+            part.source for part in view.scope if part.is_live and view.caller.is_among(sources[part.source].readers)
+        }
+    return [source for source in sources.values() if source.id in ids]
 
 
 def only_sources(db: Db, view: View, names: Sequence[str]) -> View:
@@ -81,6 +85,7 @@ def find_document(db: Db, view: View, name: str, source: str | None) -> tuple[Ro
             f" WHERE {wanted.text}",
             wanted.parameters,
         ).fetchall()
+        documents = [found for found in documents if found["source"] in view.indexed.sources] or documents
         if len(documents) > 1:
             listed = choices(f"{document['key']} in {document['source_name']}" for document in documents)
             raise InvalidInputError(f"{name!r} fits several documents: {listed}. Give the id and its source.")
@@ -100,7 +105,7 @@ def require_document(db: Db, view: View, name: str, source: str | None) -> tuple
 
 def passage_rows(db: Db, passages: Sequence[int]) -> dict[int, Row]:
     rows = db.execute(
-        "SELECT p.*, d.key, d.url, d.modified, s.name AS source_name FROM passages AS p"
+        "SELECT p.*, d.key, d.url, d.modified, d.format, s.name AS source_name FROM passages AS p"
         " JOIN documents AS d ON d.id = p.document JOIN sources AS s ON s.id = p.source"
         " WHERE p.id IN (SELECT value FROM json_each(?))",
         (as_json(passages),),
@@ -113,8 +118,8 @@ def url_of(row: Row) -> str:
     return str(row["url"] or f"whyrank:{quote(row['source_name'])}/{quote(row['key'])}")
 
 
-def location(first_line: int, last_line: int) -> str:
-    return f"line {first_line}" if first_line == last_line else f"lines {first_line}-{last_line}"
+def location_of(passage: Row) -> str:
+    return location(passage["first_line"], passage["last_line"], passage["format"])
 
 
 def _file_url(name: str) -> str:

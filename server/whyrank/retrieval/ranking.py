@@ -7,6 +7,7 @@ from functools import cached_property
 from whyrank.arguments import SearchArguments
 from whyrank.fusion.calibration import Constants, Trust, keyword_trust, vector_trust, verbatim_evidence
 from whyrank.fusion.fuse import Contribution, Fused, Method, RankedList, best_first, fuse
+from whyrank.fusion.live import with_live_ranks
 from whyrank.fusion.support import with_support
 from whyrank.retrieval.candidates import Candidates
 from whyrank.retrieval.keyword_list import KeywordList, Verbatim
@@ -81,10 +82,12 @@ class Ranking:
         """`also` are scored as well, though no list returned them."""
         mixing = min(self.balance) if self.method == "calibrated" else 0  # So that alpha 0 and 1 give one list's order.
         verbatim = self.candidates.keyword.verbatim if mixing else Verbatim([], 0)
-        also = [*verbatim.passages, *also]
+        also = [*verbatim.passages, *(id_ for ranks in self.candidates.live_ranks.values() for id_ in ranks), *also]
         lists = [self._keyword_list(self.keyword, also)] if self.keyword else []
         lists += [self._vector_list(self.vector, also)] if self.vector else []
         fused = fuse(lists, self.method, rrf_k=self.arguments.rrf_k, also=also)
+        for name, ranks in self.candidates.live_ranks.items():
+            fused = with_live_ranks(fused, name, ranks, self.method, self.arguments.rrf_k)
         if not mixing:
             return fused
         if holders := set(verbatim.passages):

@@ -1,6 +1,6 @@
 """A search from top to bottom. The trace that it leaves is what `explain_ranking` shows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -23,6 +23,7 @@ from whyrank.retrieval.choice import Choice, choose
 from whyrank.retrieval.hints import no_match_hint
 from whyrank.retrieval.hits import build_reply
 from whyrank.retrieval.keyword_list import KeywordList
+from whyrank.retrieval.live_lists import LiveAnswer, LiveLists
 from whyrank.retrieval.lookup import check_fields, only_sources
 from whyrank.retrieval.match import judge_match
 from whyrank.retrieval.ranking import Ranking
@@ -82,12 +83,25 @@ class Searcher:
             yield db, self._snapshots.of(db, read_state(db))
 
     def gather(
-        self, db: Db, snapshot: Snapshot, view: View, arguments: SearchArguments, notes: list[str], patience: Patience
+        self,
+        db: Db,
+        snapshot: Snapshot,
+        view: View,
+        arguments: SearchArguments,
+        notes: list[str],
+        patience: Patience,
+        answers: Sequence[LiveAnswer] = (),
     ) -> Candidates:
         conditions = tuple(map(parse_condition, arguments.where))
         check_fields(db, view, [condition.field for condition in conditions])
-        allowed = snapshot.passages.select(db, only_sources(db, view, arguments.sources), conditions)
-        background = snapshot.passages.select(db, view)
+        named = only_sources(db, view, arguments.sources)
+        allowed = snapshot.passages.select(db, named.indexed, conditions)
+        background = snapshot.passages.select(db, view.indexed)
+        live = LiveLists(db, snapshot, allowed, KeywordList(snapshot, arguments.query, allowed, background))
+        for answer in answers:
+            live.add(answer, named, conditions)
+        if new := live.new_passages:
+            allowed, background = (snapshot.passages.widened(selection, new) for selection in (allowed, background))
         notes, ready = list(notes), int(np.count_nonzero(snapshot.has_vector & allowed.mask))
         if arguments.rerank:
             self.reranking.start(snapshot.space)
@@ -98,8 +112,9 @@ class Searcher:
             vector = VectorList(self._index, snapshot, embedder, arguments.query.strip(), allowed, background)
             if beside:
                 beside.result()
+        has_all_vectors, ranks = ready == len(allowed.rows), live.ranks(keyword)
         return Candidates(
-            db, snapshot, view, arguments, allowed, background, keyword, vector, ready == len(allowed.rows), notes
+            db, snapshot, view, arguments, allowed, background, keyword, vector, has_all_vectors, notes, answers, ranks
         )
 
     def rank(
@@ -135,6 +150,13 @@ class Searcher:
             notes.append(no_match_hint(candidates, arguments, order.choice))
         reply = build_reply(candidates, order.choice, arguments.max_tokens, match, notes)
         return Trace(**vars(order), is_tuned=bool(tuning), reply=reply)
+
+    def again(self, trace: Trace, arguments: SearchArguments, patience: Patience) -> Trace:
+        """Another search in the same picture of the index. No source is asked again."""
+        own = trace.ranking.candidates
+        if not own.serve(arguments):
+            own = self.gather(own.db, own.snapshot, own.view, arguments, [], patience, own.live_answers)
+        return self.answer(own, arguments, patience)
 
     def close(self) -> None:
         self._beside.shutdown()

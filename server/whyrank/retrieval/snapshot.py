@@ -12,9 +12,9 @@ from tantivy import Query
 
 from whyrank.access import View
 from whyrank.filters import Condition
-from whyrank.stores.catalog import Db, State
+from whyrank.stores.catalog import Db, State, integer_columns
 from whyrank.stores.index import Index
-from whyrank.stores.keywords import KeywordReader, any_id
+from whyrank.stores.keywords import KeywordReader, any_id, either
 from whyrank.stores.selection import all_of, in_view, meeting
 from whyrank.stores.spaces import Space, active_space
 
@@ -32,6 +32,7 @@ class Selection:
     """By row of `Passages`."""
     by: str
     ids: Sequence[int]
+    further_passages: Sequence[int] = ()
 
     @cached_property
     def rows(self) -> Integers:
@@ -39,7 +40,10 @@ class Selection:
 
     @cached_property
     def keyword_filter(self) -> Query | None:
-        return None if len(self.rows) == len(self.mask) else any_id(self.by, self.ids)
+        if len(self.rows) == len(self.mask):
+            return None
+        named = any_id(self.by, self.ids)
+        return either(named, any_id("passage", self.further_passages)) if self.further_passages else named
 
 
 @dataclass(frozen=True)
@@ -62,6 +66,11 @@ class Passages:
         rows = np.minimum(self.rows_of(ids), len(self.ids) - 1)
         return np.asarray((self.ids[rows] == ids) & selection.mask[rows])
 
+    def widened(self, selection: Selection, passages: Sequence[int]) -> Selection:
+        mask = selection.mask.copy()
+        mask[self.rows_of(passages)] = True
+        return Selection(mask, selection.by, selection.ids, passages)
+
     def select(self, db: Db, view: View, conditions: tuple[Condition, ...] = ()) -> Selection:
         if selection := self._selections.get((view, conditions)):
             return selection
@@ -69,7 +78,7 @@ class Passages:
             selection = Selection(np.isin(self.sources, view.sources), "source", view.sources)
         else:
             wanted = all_of([in_view(view), meeting(conditions, view.prefixes)])
-            (documents,) = _columns(db, ["id"], f"documents AS d WHERE {wanted.text}", wanted.parameters)
+            (documents,) = integer_columns(db, ["id"], f"documents AS d WHERE {wanted.text}", wanted.parameters)
             selection = Selection(np.isin(self.documents, documents), "document", documents.tolist())
         if len(self._selections) >= SELECTIONS_KEPT:
             self._selections.clear()
@@ -104,7 +113,7 @@ class Snapshots:
             is_same = last and last.state.keyword_revision == state.keyword_revision and not state.has_queued_keywords
             keywords = last.keywords if last and is_same else self._index.keywords.reader()
             space = active_space(db)
-            (waiting,) = _columns(db, ["slot"], "vector_queue WHERE space = ?", (space.id,))
+            (waiting,) = integer_columns(db, ["slot"], "vector_queue WHERE space = ?", (space.id,))
             self._latest = Snapshot(state, passages, keywords, space, ~np.isin(passages.slots, waiting))
             return self._latest
 
@@ -116,17 +125,9 @@ def _passages(db: Db, state: State, last: Snapshot | None) -> Passages:
     if last and last.state.document_revision < state.document_revision:
         kept = np.stack([last.passages.ids, last.passages.documents, last.passages.sources, last.passages.slots])
         if last.state.removal_revision != state.removal_revision:
-            kept = kept[:, np.isin(kept[0], _columns(db, ["id"], "passages")[0])]
+            kept = kept[:, np.isin(kept[0], integer_columns(db, ["id"], "passages")[0])]
     # A first load reads the narrow index; later ones read only the table's new rows.
     where = f"passages WHERE id > {kept[0, -1]}" if kept.size else "passages INDEXED BY passages_by_slot"
-    added = np.stack(_columns(db, ["id", "document", "source", "slot"], where))
+    added = np.stack(integer_columns(db, ["id", "document", "source", "slot"], where))
     ids, documents, sources, slots = np.ascontiguousarray(np.hstack([kept, added[:, np.argsort(added[0])]]))
     return Passages(ids, documents, sources, slots)
-
-
-def _columns(db: Db, names: list[str], origin: str, parameters: tuple[object, ...] = ()) -> list[Integers]:
-    """Through one string a column, which is many times faster than a Python tuple a row."""
-    row = db.execute(
-        f"SELECT {', '.join(f'group_concat({name})' for name in names)} FROM {origin}", parameters
-    ).fetchone()
-    return [np.fromstring(joined or "", np.int64, sep=",") for joined in row]

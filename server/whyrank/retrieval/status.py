@@ -1,19 +1,34 @@
 """How complete and how fresh the index is."""
 
+import time
+
 from whyrank.access import View
+from whyrank.config import Config, connector_class
+from whyrank.durations import in_words
 from whyrank.filters import format_instant
 from whyrank.records import Source
-from whyrank.replies import JobReply, SourceStatus, StatusReply, counted
+from whyrank.replies import JobReply, SkippedDocument, SourceStatus, StatusReply, counted
 from whyrank.retrieval.lookup import field_names, visible_sources
 from whyrank.retrieval.snapshot import Snapshot
+from whyrank.settings import Settings
 from whyrank.stores.catalog import Db
 from whyrank.stores.selection import in_scope, in_view
 from whyrank.stores.spaces import all_spaces, count_queued
+from whyrank.timetable import next_sync
+
+SKIPPED_LISTED = 10
+NEWS_FIRST = (
+    "reason IN ('no text', 'binary file') OR (version = '' AND reason NOT GLOB 'unreadable*'"
+    " AND reason NOT GLOB 'larger*'), key"
+)
+"""Documents that were meant to be read and could not be, before those that are left out on purpose."""
 
 
-def status(db: Db, snapshot: Snapshot, view: View, model: str, jobs: list[JobReply], notes: list[str]) -> StatusReply:
-    visible = snapshot.passages.select(db, view)
-    sources = source_statuses(db, view)
+def status(
+    db: Db, snapshot: Snapshot, view: View, config: Config, model: str, jobs: list[JobReply], notes: list[str]
+) -> StatusReply:
+    visible = snapshot.passages.select(db, view.indexed)
+    sources = source_statuses(db, view, config)
     for space in all_spaces(db)[1:] if view.caller.is_owner else []:
         notes = [
             *notes,
@@ -34,8 +49,20 @@ def status(db: Db, snapshot: Snapshot, view: View, model: str, jobs: list[JobRep
     return reply
 
 
-def source_statuses(db: Db, view: View) -> list[SourceStatus]:
-    return [_source_status(db, view, source) for source in visible_sources(db, view)]
+def source_statuses(db: Db, view: View, config: Config) -> list[SourceStatus]:
+    return [
+        _source_status(db, view, source, config.sources[source.name] if source.origin == "config" else None)
+        for source in visible_sources(db, view)
+    ]
+
+
+def age_of(source: Source) -> str:
+    """A sentence to end a note with, if the source was ever read."""
+    if not source.last_sync:
+        return ""
+    return (
+        f" Its documents date from {format_instant(source.last_sync)}, {in_words(time.time() - source.last_sync)} ago."
+    )
 
 
 def source_notes(db: Db, view: View, *, with_errors: bool = True) -> list[str]:
@@ -53,7 +80,7 @@ def source_notes(db: Db, view: View, *, with_errors: bool = True) -> list[str]:
     )
     for source in visible_sources(db, view):
         if source.error and with_errors:
-            age = f" Its documents date from {format_instant(source.last_sync)}." if source.last_sync else ""
+            age = age_of(source) or " It has never been read to its end."
             notes.append(f"The source {source.name} is failing: {source.error}{age}")
         if source.id in withheld:
             notes.append(
@@ -63,23 +90,29 @@ def source_notes(db: Db, view: View, *, with_errors: bool = True) -> list[str]:
     return notes
 
 
-def _source_status(db: Db, view: View, source: Source) -> SourceStatus:
+def _source_status(db: Db, view: View, source: Source, settings: Settings | None) -> SourceStatus:
     own = View(view.caller, tuple(part for part in view.scope if part.source == source.id))
-    visible, scope, is_owner = in_view(own), in_scope(own.scope), view.caller.is_owner
+    visible, scope, is_owner = in_view(own.indexed), in_scope(own.scope), view.caller.is_owner
     (documents,) = db.execute(
         f"SELECT count(*) FROM documents AS d WHERE {visible.text}", visible.parameters
     ).fetchone()
     skipped = f"SELECT reason, count(*) FROM skipped AS d WHERE {scope.text} GROUP BY reason"
+    examples = f"SELECT key, reason FROM skipped AS d WHERE {scope.text} ORDER BY {NEWS_FIRST} LIMIT {SKIPPED_LISTED}"
+    listed = db.execute(examples, scope.parameters).fetchall() if is_owner else []
+    due = next_sync(source, settings) if settings else None
     reply = SourceStatus(
         name=source.name,
         type=source.type,
         documents=documents,
         fields=field_names(db, own),
+        skipped=[SkippedDocument(document=key, reason=reason) for key, reason in listed],
         skipped_counts=dict(db.execute(skipped, scope.parameters).fetchall()) if is_owner else {},
         last_sync=format_instant(source.last_sync) if source.last_sync else None,
-        next_sync=None,
+        next_sync=None if due is None else format_instant(due or time.time()),
         error=source.error if is_owner else None,
     )
-    if is_owner and source.location:
+    if is_owner and source.location and (source.is_folder or source.is_tied):
         reply["path"] = str(source.path / own.scope[0].prefix) if len(own.scope) == 1 else source.location
+    if settings and not source.is_folder and connector_class(source.type).can("search"):
+        reply["live"] = "always" if settings.live else "when named"
     return reply

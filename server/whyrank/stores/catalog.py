@@ -4,18 +4,31 @@ import json
 import sqlite3
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
 from typing import Literal, TypeAlias
 
+import numpy as np
+from numpy.typing import NDArray
+
 from whyrank.access import Exclusion
-from whyrank.errors import StorageError
+from whyrank.errors import ClosedError, StorageError
 from whyrank.filters import matches_glob
 
-FORMAT = 2
-MIGRATIONS = {1: "ALTER TABLE spaces ADD COLUMN tuning TEXT"}
+FORMAT = 3
+MIGRATIONS = {
+    1: ["ALTER TABLE spaces ADD COLUMN tuning TEXT"],
+    2: [
+        "ALTER TABLE sources RENAME COLUMN next_sync TO not_before",
+        "ALTER TABLE sources ADD COLUMN fingerprint TEXT NOT NULL DEFAULT ''",
+        "ALTER TABLE sources ADD COLUMN last_run REAL",
+        "ALTER TABLE sources ADD COLUMN failures INTEGER NOT NULL DEFAULT 0",
+        "ALTER TABLE sources ADD COLUMN last_attempt REAL",
+        "CREATE INDEX documents_by_url ON documents (url) WHERE url IS NOT NULL",
+    ],
+}
 """From each format to the next."""
 BUSY_SECONDS = 120
 CHECKPOINT_TRIES = 40
@@ -43,6 +56,7 @@ class Catalog:
         self._file = file
         self._idle: list[Db] = []
         self._inode: int | None = None
+        self._is_closed = False
 
     def stored_format(self) -> int:
         """0 for a catalog that is yet to be created."""
@@ -58,7 +72,8 @@ class Catalog:
     def migrate(self) -> None:
         with self.write() as db:
             for older in range(db.execute("PRAGMA user_version").fetchone()[0], FORMAT):
-                db.execute(MIGRATIONS[older])
+                for statement in MIGRATIONS[older]:
+                    db.execute(statement)
             db.execute(f"PRAGMA user_version = {FORMAT}")
 
     def read(self) -> AbstractContextManager[Db]:
@@ -67,6 +82,10 @@ class Catalog:
 
     def write(self) -> AbstractContextManager[Db]:
         return self._transaction("BEGIN IMMEDIATE")
+
+    def lookups(self) -> AbstractContextManager[Db]:
+        """For many small reads over a long time, each of which sees the latest commit."""
+        return self._connection()
 
     def release_free_pages(self) -> None:
         with self._connection() as db:
@@ -86,8 +105,10 @@ class Catalog:
                 db.execute(f"PRAGMA busy_timeout = {BUSY_SECONDS * 1000}")
 
     def close(self) -> None:
-        while self._idle:
-            self._idle.pop().close()
+        self._is_closed = True
+        with suppress(IndexError):  # A thread that was left behind may be closing them too.
+            while True:
+                self._idle.pop().close()
 
     @contextmanager
     def _transaction(self, begin: str) -> Iterator[Db]:
@@ -98,6 +119,8 @@ class Catalog:
 
     @contextmanager
     def _connection(self) -> Iterator[Db]:
+        if self._is_closed:
+            raise ClosedError("This engine is closed.")
         if self._inode is not None and self._inode != _inode_of(self._file):
             raise StorageError(f"The index in {self._file.parent} was deleted or replaced. Restart whyrank.")
         db = None
@@ -115,6 +138,8 @@ class Catalog:
             if db:
                 db.rollback()
                 self._idle.append(db)
+            if self._is_closed:
+                self.close()
 
     def _connect(self) -> Db:
         db = sqlite3.connect(self._file, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False)
@@ -155,3 +180,13 @@ def bump(db: Db, *revisions: Revision) -> None:
 def as_json(values: Iterable[int | str]) -> str:
     """For `IN (SELECT value FROM json_each(?))`, which takes any number of values."""
     return json.dumps(list(values))
+
+
+def integer_columns(
+    db: Db, names: list[str], origin: str, parameters: tuple[object, ...] = ()
+) -> list[NDArray[np.int64]]:
+    """Through one string a column, which is many times faster than a Python tuple a row."""
+    row = db.execute(
+        f"SELECT {', '.join(f'group_concat({name})' for name in names)} FROM {origin}", parameters
+    ).fetchone()
+    return [np.fromstring(joined or "", np.int64, sep=",") for joined in row]

@@ -30,6 +30,8 @@ class Index:
         self.process = secrets.token_hex(8)
         """Names this opening of the index in leases and jobs."""
         self.catalog = Catalog(folder / CATALOG_FILE)
+        self.writing_here = threading.Lock()
+        """Held through each write of this process, so that closing never cuts one short."""
         self._copies: dict[int, VectorCopy] = {}
         self._tables: dict[int, VectorTable] = {}
         self._announcing = threading.Lock()
@@ -92,12 +94,16 @@ class Index:
         for folder in set(self.folder.glob("vectors-*")) - set(map(self._space_folder, kept)):
             shutil.rmtree(folder, ignore_errors=True)
 
+    def source_folder(self, source: int) -> Path:
+        return self.folder / f"source-{source}"
+
     def close(self) -> None:
         self.closing.set()
         if self._presence.is_locked:
             self._presence.release(force=True)
             self._lock_file(f"process-{self.process}").unlink(missing_ok=True)
-        self.catalog.close()
+        with self.writing_here:
+            self.catalog.close()
 
     def _space_folder(self, space: int) -> Path:
         return self.folder / f"vectors-{space}"

@@ -1,6 +1,7 @@
 """What each ingest did, where every process can read it."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Literal
 
@@ -26,7 +27,7 @@ class Report:
     skipped_counts: dict[str, int] = field(default_factory=dict)
     errors: list[str] = field(default_factory=list)
 
-    def count(self, outcomes: list[Outcome]) -> None:
+    def count(self, outcomes: Sequence[Outcome]) -> None:
         self.added += outcomes.count("added")
         self.updated += outcomes.count("updated")
         self.unchanged += outcomes.count("unchanged")

@@ -118,6 +118,10 @@ def any_id(field: str, ids: Sequence[int]) -> Query:
     return Query.term_set_query(SCHEMA, field, ids)
 
 
+def either(first: Query, second: Query) -> Query:
+    return Query.boolean_query([(Occur.Should, first), (Occur.Should, second)])
+
+
 def within(query: Query, allowed: Query | None) -> Query:
     """The query's own scores, for the passages that `allowed` matches."""
     if allowed is None:

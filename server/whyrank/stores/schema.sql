@@ -1,4 +1,4 @@
--- Format 2. A change here needs a new FORMAT in catalog.py and a migration from the last.
+-- Format 3. A change here needs a new FORMAT in catalog.py and a migration from the last.
 
 CREATE TABLE state (                                -- Exactly one row.
     document_revision INTEGER NOT NULL DEFAULT 0,   -- Each revision rises with a change, and so dates readers' caches.
@@ -21,11 +21,15 @@ CREATE TABLE sources (
     origin TEXT NOT NULL,
     location TEXT NOT NULL,
     readers TEXT NOT NULL DEFAULT '[]',
-    last_sync REAL,
-    last_full_sync REAL,
+    last_sync REAL,                                 -- When the last sync that succeeded began.
+    last_full_sync REAL,                            -- The same, of one that could miss nothing.
     error TEXT,
-    cursor TEXT,                                    -- For sources that list their changes, and run on a schedule.
-    next_sync REAL
+    cursor TEXT,                                    -- JSON, for sources that list their changes.
+    not_before REAL,                                -- From a Retry-After.
+    fingerprint TEXT NOT NULL DEFAULT '',           -- Of the settings with which it was read.
+    last_run REAL,                                  -- The schedule counts from this and from the failures in a row.
+    failures INTEGER NOT NULL DEFAULT 0,
+    last_attempt REAL                               -- min_age counts from this.
 );
 
 CREATE TABLE added_paths (                          -- Given to ingest, and so in view without naming them.
@@ -52,6 +56,7 @@ CREATE TABLE documents (
     UNIQUE (source, key, writer)
 );
 CREATE INDEX documents_withheld ON documents (source) WHERE withheld;
+CREATE INDEX documents_by_url ON documents (url) WHERE url IS NOT NULL;
 
 CREATE TABLE fields (
     document INTEGER NOT NULL REFERENCES documents ON DELETE CASCADE,
@@ -71,7 +76,7 @@ CREATE TABLE passages (
     source INTEGER NOT NULL,
     slot INTEGER NOT NULL,
     start INTEGER NOT NULL,
-    first_line INTEGER NOT NULL,
+    first_line INTEGER NOT NULL,                    -- Or page, slide or row, as the document's format says.
     last_line INTEGER NOT NULL,
     title TEXT NOT NULL,
     context TEXT NOT NULL,

@@ -2,16 +2,31 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 from whyrank.records import Source
 from whyrank.stores.catalog import Db, as_json, bump
 
 
 def all_sources(db: Db) -> dict[int, Source]:
-    rows = db.execute(
-        "SELECT id, name, type, origin, location, readers, last_sync, last_full_sync, error FROM sources ORDER BY id"
-    )
+    rows = db.execute(f"SELECT {', '.join(Source.__slots__)} FROM sources ORDER BY id")
     return {row["id"]: Source(**{**row, "readers": tuple(json.loads(row["readers"]))}) for row in rows}
+
+
+def stored_cursor(db: Db, source: int) -> Any:
+    rows = db.execute("SELECT cursor FROM sources WHERE id = ?", (source,)).fetchall()
+    return json.loads(rows[0][0]) if rows and rows[0][0] else None
+
+
+def store_cursor(db: Db, source: int, cursor: Any) -> None:
+    db.execute("UPDATE sources SET cursor = ? WHERE id = ?", (json.dumps(cursor), source))
+
+
+def start_over(db: Db, source: int, fingerprint: str) -> None:
+    """Have every document read again. They stay searchable meanwhile, and the same text keeps its vectors."""
+    for table in ("documents", "skipped"):
+        db.execute(f"UPDATE {table} SET version = '' WHERE source = ?", (source,))
+    change_source(db, source, cursor=None, fingerprint=fingerprint)
 
 
 def add_source(db: Db, name: str, type: str, origin: str, location: str) -> int:

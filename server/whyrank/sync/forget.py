@@ -1,5 +1,6 @@
 """Taking documents and sources out on request."""
 
+import shutil
 from collections.abc import Sequence
 
 from whyrank.access import Part
@@ -21,7 +22,8 @@ def forget_document(index: Index, source: Source, key: str) -> ForgetReply:
         removed = batch.remove(id_ for (id_,) in rows)
         if source.is_synced and removed:
             batch.db.execute("INSERT OR IGNORE INTO forgotten VALUES (?, ?)", (source.id, key))
-    notes = [f"The file itself is untouched. {key} stays out until it is ingested by name."] if source.is_synced else []
+    original = "The file itself" if source.is_folder else "The original"
+    notes = [f"{original} is untouched. {key} stays out until it is ingested by name."] if source.is_synced else []
     return ForgetReply(removed=removed, notes=notes + _erase(index))
 
 
@@ -39,6 +41,7 @@ def forget_source(index: Index, sources: Sources, namesakes: list[Source], parts
     with index.lock(f"source-{source.id}"), writing(index) as batch:
         if any(part.source == source.id and not part.prefix for part in parts):
             removed = batch.remove_source(source.id)
+            shutil.rmtree(index.source_folder(source.id), ignore_errors=True)
             for path in added_paths(batch.db):
                 if (owner := sources.owner_of(path)) and owner.id == source.id:
                     remove_path(batch.db, path)
@@ -49,7 +52,7 @@ def forget_source(index: Index, sources: Sources, namesakes: list[Source], parts
     notes = []
     if source.origin == "config" and source.id in sources.by_id:
         notes.append(f"{source.name} is still in the config, so it will be indexed again. Take it out there.")
-    elif source.is_synced:
+    elif source.is_folder:
         notes.append("The files are untouched. The next ingest, serve or search command on them adds them again.")
     return ForgetReply(removed=removed, notes=notes + _erase(index))
 

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from whyrank.access import Part
 from whyrank.arguments import InlineDocument
 from whyrank.errors import InvalidInputError, choices
-from whyrank.extraction import inline_format
-from whyrank.indexing.preparation import Prepared, prepare
+from whyrank.filetypes import inline_format
+from whyrank.indexing.preparation import Prepared, cleaned, prepare
 from whyrank.indexing.writer import passage_tokens, writing
 from whyrank.records import Document, Skipped
 from whyrank.stores.index import Index
@@ -30,7 +30,7 @@ def put_documents(
         document = Document(
             given.id, given.text, given.title, given.url, None, given.metadata, readers, inline_format(given.id)
         )
-        prepared = prepare(source, document, "", size)
+        prepared = prepare(source, cleaned(document), size)
         if isinstance(prepared, Skipped):
             report.skip(prepared)
         else:

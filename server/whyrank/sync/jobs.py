@@ -4,6 +4,7 @@ import logging
 import secrets
 import threading
 import time
+from contextlib import suppress
 
 from whyrank.access import Scope, View, is_under
 from whyrank.errors import ClosedError, NotFoundError, WhyrankError
@@ -13,8 +14,8 @@ from whyrank.stores.catalog import Db
 from whyrank.stores.index import Index
 from whyrank.stores.jobs import Job, read_jobs, save_job
 from whyrank.stores.spaces import active_space, count_queued
-from whyrank.sync.run import SyncOptions
-from whyrank.sync.syncer import Syncer
+from whyrank.sync.options import SyncOptions
+from whyrank.sync.syncer import ENDING_SECONDS, Syncer
 
 FINISHED_JOBS_LISTED = 3
 INTERRUPTED = "The process that ran this job ended first. Nothing is lost: ingest again to finish it."
@@ -92,7 +93,7 @@ class Jobs:
 
     def close(self) -> None:
         for thread in list(self._running):
-            thread.join()
+            thread.join(ENDING_SECONDS)
 
     def _is_running(self, job: Job) -> bool:
         return job.state in ("reading", "embedding") and self._index.is_running(job.process)
@@ -113,7 +114,8 @@ class Jobs:
                     log.exception("The job failed.")
                 job.report.errors.append(str(error))
             job.state = "failed" if job.report.errors else "done"
-            self._save(job)
+            with suppress(ClosedError):
+                self._save(job)
         finally:
             running.has_read.set()
             running.has_ended.set()

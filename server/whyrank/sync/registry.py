@@ -7,11 +7,14 @@ from itertools import count
 from pathlib import Path
 
 from whyrank.access import Exclusion, Part, Scope
-from whyrank.config import Config, resolve_path
-from whyrank.connectors.folder import FolderConnector
-from whyrank.durations import parse_duration
+from whyrank.config import Config, connector_class
+from whyrank.connectors.folder import FolderSettings, Tree
+from whyrank.connectors.web import AddedPages
 from whyrank.errors import InvalidInputError
+from whyrank.extraction.formats import EXTRACTION_VERSION
+from whyrank.paths import resolve_path
 from whyrank.records import Source
+from whyrank.settings import Settings
 from whyrank.stores import sources as stored
 from whyrank.stores.catalog import Db, read_state
 from whyrank.stores.index import Index
@@ -25,7 +28,7 @@ class Sources:
 
     @property
     def folders(self) -> list[Source]:
-        return [source for source in self.by_id.values() if source.type in ("folder", "file")]
+        return [source for source in self.by_id.values() if source.is_folder]
 
     def owner_of(self, path: Path) -> Source | None:
         """The innermost folder around the path. Nested ones exist only where the outer does not read."""
@@ -60,11 +63,13 @@ class Registry:
     def __init__(
         self, index: Index, config: Config, paths: Sequence[Path], exclude: tuple[str, ...], *, whole_index: bool
     ) -> None:
-        self._index, self._config = index, config
+        self._index, self.config = index, config
         self.paths, self._whole_index = paths, whole_index
         self._excludes = [(path, _globs_for(path, exclude)) for path in paths]
+        self._tie = str(paths[0]) if paths else ""
+        self._locations = {(name, wanted.location()) for name, wanted in config.sources.items()}
         self._cached: tuple[int, Sources, Scope] | None = None
-        self._apply_config()
+        self.apply_config()
         if not whole_index:
             self.register(paths)
 
@@ -82,10 +87,10 @@ class Registry:
     def scope(self) -> Scope:
         return self.current()[1]
 
-    def synced_parts(self, *, only_unread: bool = False) -> list[Part]:
+    def folder_parts(self, *, only_unread: bool = False) -> list[Part]:
         sources, scope = self.current()
-        synced = {s.id for s in sources.by_id.values() if s.is_synced and not (only_unread and s.last_sync)}
-        return [part for part in scope if part.source in synced]
+        folders = {source.id for source in sources.folders if not (only_unread and source.last_sync)}
+        return [part for part in scope if part.source in folders]
 
     def withholding(self) -> list[Part]:
         """The sources out of view that have withheld deletions."""
@@ -93,7 +98,7 @@ class Registry:
             ids = {source for (source,) in db.execute("SELECT source FROM documents WHERE withheld")}
             sources, scope = self.current(db)
             added = stored.added_paths(db).items()
-        unseen = (ids & sources.by_id.keys()) - {part.source for part in scope}
+        unseen = (ids & {source.id for source in sources.folders}) - {part.source for part in scope}
         return [part for id_ in sorted(unseen) for part in sources.parts_at(sources.by_id[id_].path, added)]
 
     def register(self, paths: Iterable[Path]) -> None:
@@ -122,11 +127,11 @@ class Registry:
     def inline_source(self, db: Db, name: str) -> Source:
         """Made if it is new. It is tied to the first path, so that other projects do not see it."""
         sources = self._sources(db)
-        tie = str(self.paths[0]) if self.paths else ""
+        tie = self._tie
         for source in (sources.by_id[part.source] for part in self._scope(db, sources)):
             if source.name == name and source.is_synced:
                 raise InvalidInputError(
-                    f"The source {name} is synced from {source.location}, so documents cannot be put into it. "
+                    f"The source {name} is synced, so documents cannot be put into it. "
                     "Name another source, or leave it out."
                 )
             if source.name == name and source.location == tie:
@@ -134,62 +139,95 @@ class Registry:
         source_id = stored.add_source(db, name, "inline", "inline", tie)
         return stored.all_sources(db)[source_id]
 
-    def connector(self, source: Source, sources: Sources) -> FolderConnector:
+    def url_source(self) -> Source:
+        """For the pages that ingest adds. Made if it is new, and tied as inline documents are."""
+        with self._index.catalog.write() as db:
+            every = stored.all_sources(db).values()
+            if own := next((s for s in every if s.origin == "url" and s.location == self._tie), None):
+                return own
+            source_id = stored.add_source(db, _free_name(db, "urls"), "urls", "url", self._tie)
+            return stored.all_sources(db)[source_id]
+
+    def settings(self, source: Source) -> Settings:
+        if source.origin == "config":
+            return self.config.sources[source.name]
+        if source.is_folder:
+            return FolderSettings.model_construct(path=source.location)
+        return (AddedPages.Settings if source.origin == "url" else Settings).model_construct()
+
+    def has_own_search(self, source: Source) -> bool:
+        return source.origin == "config" and not source.is_folder and connector_class(source.type).can("search")
+
+    def is_asked_live(self, source: Source, named: Sequence[str]) -> bool:
+        return self.has_own_search(source) and (self.settings(source).live or source.name in named)
+
+    def can_recheck(self, source: Source) -> bool:
+        if source.is_folder or not source.is_synced:
+            return False
+        kind = AddedPages if source.origin == "url" else connector_class(source.type)
+        return kind.rechecks and (kind.can("read") or kind.can("read_many"))
+
+    def fingerprint(self, source: Source) -> str:
+        return f"{EXTRACTION_VERSION}/{self.settings(source).fingerprint()}"
+
+    def tree(self, source: Source, sources: Sources) -> Tree:
         reserved = {
             id_within(source, inner.path): f"belongs to the source {inner.name}"
             for inner in sources.inside(source.path)
             if inner.origin == "config" and inner.path != source.path
         }
-        globs = self._config.sources[source.name].exclude if source.origin == "config" else ()
-        return FolderConnector(source.path, Exclusion((("", tuple(globs)),)), reserved, source.type == "file")
-
-    def max_age(self, source: Source) -> float | None:
-        configured = self._config.sources[source.name].max_age if source.origin == "config" else None
-        return parse_duration(configured) if configured else None
+        settings = self.settings(source)
+        assert isinstance(settings, FolderSettings)
+        return Tree(source.path, settings.globs(), reserved, source.type == "file")
 
     def _is_covered(self, sources: Sources, path: Path) -> bool:
         """A path that its folder leaves out, such as an ignored one, becomes a source of its own when named."""
         owner = sources.owner_of(path)
         if owner is None:
             return False
-        return not os.path.lexists(path) or not self.connector(owner, sources).leaves_out(id_within(owner, path))
+        return not os.path.lexists(path) or not self.tree(owner, sources).leaves_out(id_within(owner, path))
 
     def _sources(self, db: Db) -> Sources:
-        configured = {(name, wanted.path) for name, wanted in self._config.sources.items()}
         every = stored.all_sources(db).values()
-        return Sources({s.id: s for s in every if s.origin != "config" or (s.name, s.location) in configured})
+        return Sources({s.id: s for s in every if s.origin != "config" or (s.name, s.location) in self._locations})
 
     def _scope(self, db: Db, sources: Sources) -> Scope:
         if self.paths:
             excludes = [*stored.added_paths(db).items(), *self._excludes]
             parts = [part for path in self.paths for part in sources.parts_at(path, excludes)]
             ties = {str(path) for path in self.paths}
-            parts += [Part(s.id) for s in sources.by_id.values() if not s.is_synced and s.location in ties]
+            parts += [Part(s.id) for s in sources.by_id.values() if s.is_tied and s.location in ties]
             return _without_overlaps(parts)
         if self._whole_index:
-            return tuple(map(Part, sources.by_id))
+            return tuple(map(self._whole, sources.by_id.values()))
         return self._default_scope(sources, stored.added_paths(db))
 
+    def _whole(self, source: Source) -> Part:
+        is_remote = source.origin == "config" and not source.is_folder
+        return Part(source.id, is_live=is_remote and not connector_class(source.type).can("listing"))
+
     def _default_scope(self, sources: Sources, added: dict[Path, tuple[str, ...]]) -> Scope:
-        parts = [Part(s.id) for s in sources.by_id.values() if s.origin == "config" or not s.location]
+        parts = [self._whole(s) for s in sources.by_id.values() if s.origin == "config" or not s.location]
         return _without_overlaps(parts + [part for path in added for part in sources.parts_at(path, added.items())])
 
-    def _apply_config(self) -> None:
-        """A configured source is its name and its path, so another config's namesake is another source."""
+    def apply_config(self) -> None:
+        """A configured source is its name and its address, so another config's namesake is another source."""
 
         def stored_as(db: Db, name: str) -> Source | None:
             return next((s for s in self._sources(db).by_id.values() if s.origin == "config" and s.name == name), None)
 
-        for name, wanted in self._config.sources.items():
+        for name, wanted in self.config.sources.items():
             with self._index.catalog.read() as db:
                 if (source := stored_as(db, name)) and source.readers == tuple(wanted.readers):
                     continue
             with self._index.catalog.write() as db:
                 for namesake in stored.all_sources(db).values():
-                    if namesake.name == name and namesake.origin == "path":
+                    if namesake.name == name and namesake.origin in ("path", "url"):
                         stored.change_source(db, namesake.id, name=_free_name(db, name))
                 source = stored_as(db, name)
-                source_id = source.id if source else stored.add_source(db, name, wanted.type, "config", wanted.path)
+                source_id = (
+                    source.id if source else stored.add_source(db, name, wanted.type, "config", wanted.location())
+                )
                 stored.set_readers(db, source_id, tuple(wanted.readers))
 
 
@@ -199,7 +237,7 @@ def id_within(source: Source, path: Path) -> str:
 
 def parts_holding(sources: Sources, scope: Scope, path: Path) -> list[Part]:
     """What the scope has at or under the path, provided that the path lies within the scope."""
-    folders = {part: sources.path_of(part) for part in scope if sources.by_id[part.source].is_synced}
+    folders = {part: sources.path_of(part) for part in scope if sources.by_id[part.source].is_folder}
     around = [
         part.narrowed(id_within(sources.by_id[part.source], path))
         for part, folder in folders.items()

@@ -1,27 +1,37 @@
 """Syncing the parts of a scope, one source at a time and never two syncs of a source at once."""
 
-import threading
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future, wait
 from dataclasses import replace
+from functools import partial
 
 from whyrank.access import Part
-from whyrank.connectors.folder import FolderConnector
+from whyrank.background import in_background
+from whyrank.connectors.folder import FolderConnector, Tree
 from whyrank.errors import ClosedError, SourceError, WhyrankError
+from whyrank.filters import format_instant
 from whyrank.indexing.writer import writing
 from whyrank.records import Source
-from whyrank.stores.index import Index
-from whyrank.stores.sources import change_source
+from whyrank.stores.sources import change_source, start_over
+from whyrank.sync.connections import Connections
+from whyrank.sync.intake import Means
+from whyrank.sync.options import SyncOptions
 from whyrank.sync.registry import Registry, Sources, id_within
-from whyrank.sync.run import Sync, SyncOptions
+from whyrank.sync.run import Sync
+
+ENDING_SECONDS = 0.3
+"""A sync that takes longer to stop hangs on its source, and is left behind. It can write nothing more."""
 
 
 class Syncer:
-    def __init__(self, index: Index, registry: Registry, wake_backlog: Callable[[], None]) -> None:
-        self._index, self._registry, self._wake_backlog = index, registry, wake_backlog
+    def __init__(
+        self, means: Means, registry: Registry, connections: Connections, wake_backlog: Callable[[], None]
+    ) -> None:
+        self._means, self._index, self._registry, self._connections = means, means.index, registry, connections
+        self._wake_backlog = wake_backlog
         self._synced_at: dict[Part, float] = {}
-        self._refreshing: dict[Part, threading.Thread] = {}
-        self._lock = threading.Lock()
+        self._started: set[Future[None]] = set()
 
     def sync(self, parts: Sequence[Part], options: SyncOptions) -> None:
         """A source that fails is recorded and reported, and the others go on."""
@@ -32,80 +42,84 @@ class Syncer:
             options.after_batch()
 
         synced = {source.id for source in self._registry.current()[0].by_id.values() if source.is_synced}
-        for source_id in dict.fromkeys(part.source for part in parts if part.source in synced):
+        for source_id in dict.fromkeys(part.source for part in parts if part.source in synced and not part.is_live):
             with self._index.lock(f"source-{source_id}"):
                 own = [part for part in parts if part.source == source_id]
                 self._sync_source(own, replace(options, after_batch=after_batch))
         if options.report.removed and options.starts_embedding:
             self._wake_backlog()
 
-    def stale(self, parts: Sequence[Part], max_age: float | None, now: float) -> list[Part]:
-        """The parts that are older than `max_age`, or than their source's own limit."""
-        sources, found = self._registry.current()[0].by_id, []
-        for part in parts:
-            if (source := sources.get(part.source)) and source.is_synced:
-                limit = self._registry.max_age(source) if max_age is None else max_age
-                age = now - max(source.last_full_sync or 0, self._synced_at.get(part, 0))
-                found += [part] if limit is not None and age > limit else []
-        return found
+    def start(self, parts: Sequence[Part], options: SyncOptions) -> Future[None]:
+        started = in_background(partial(self.sync, parts, options), "sync")
+        self._started.add(started)
+        started.add_done_callback(self._started.discard)
+        return started
 
-    def refresh(self, parts: Sequence[Part], max_age: float | None, deadline: float) -> list[Part]:
-        """Sync what is stale, for up to `deadline` seconds. Returns what is still being read.
-
-        Searches share a sync that is under way, and start another if that one began too early for them.
-        """
-        asked, end = time.time(), time.monotonic() + deadline
-        for _ in range(2):
-            threads = [self._refresh_in_background(part) for part in self.stale(parts, max_age, asked)]
-            for thread in threads:
-                thread.join(max(0, end - time.monotonic()))
-            if not threads or time.monotonic() >= end:
-                break
-        return [part for part in parts if part in self._refreshing and self._refreshing[part].is_alive()]
+    def synced_at(self, source: Source, part: Part) -> float:
+        """When the last sync began that brought all of the part up to date. 0 for never."""
+        if source.origin == "config" and not source.is_folder:
+            return source.last_sync or 0
+        return max(source.last_full_sync or 0, self._synced_at.get(part, 0))
 
     def close(self) -> None:
-        for thread in list(self._refreshing.values()):
-            thread.join()
-
-    def _refresh_in_background(self, part: Part) -> threading.Thread:
-        def work() -> None:
-            try:
-                self.sync([part], SyncOptions())
-            except ClosedError:
-                return
-
-        with self._lock:
-            if part not in self._refreshing or not self._refreshing[part].is_alive():
-                thread = threading.Thread(target=work, name="whyrank-refresh", daemon=True)
-                thread.start()
-                self._refreshing[part] = thread
-            return self._refreshing[part]
+        wait(self._started.copy(), ENDING_SECONDS)
 
     def _sync_source(self, parts: list[Part], options: SyncOptions) -> None:
         sources, scope = self._registry.current()
-        source = sources.by_id.get(parts[0].source)
-        if source is None:  # Forgotten or taken over while we waited.
+        source, started = sources.by_id.get(parts[0].source), time.time()
+        if source is None or not options.is_wanted(source):  # Forgotten, taken over or done while we waited.
             return
-        started = time.time()
-        connector = self._registry.connector(source, sources)
-        taken_over = _taken_over(sources, source, connector, parts)
-        self._inherit_forgotten(source, taken_over)
-        outcome: dict[str, str | float | None] = {"last_sync": started, "error": None}
+        if source.not_before and started < source.not_before:
+            until = format_instant(source.not_before)
+            options.report.errors.append(f"The source {source.name} asked not to be read before {until}.")
+            return
+        outcome: dict[str, str | float | None] = {
+            "last_sync": started,
+            "error": None,
+            "failures": 0,
+            "not_before": None,
+        }
         try:
-            Sync(self._index, source, connector, options).run(parts)
-        except ClosedError:
-            raise
-        except WhyrankError as error:
-            advice = " Nothing was deleted. Restore it, or forget the source." if isinstance(error, SourceError) else ""
-            options.report.errors.append(f"{error}{advice}")
-            outcome = {"error": str(error)}
-        else:
-            self._synced_at |= {part: started for part in parts if part in scope}
-            if any(part.is_whole for part in parts):
+            if self._run(source, sources, parts, options, partial(self._record, source, outcome)):
                 outcome["last_full_sync"] = started
-            for inner in taken_over:  # Only now, so that its vectors were reused and its searches never ran dry.
-                with self._index.lock(f"source-{inner.id}"), writing(self._index) as batch:
-                    batch.remove_source(inner.id)
+            self._synced_at |= {part: started for part in parts if part in scope}
+        except WhyrankError as error:
+            if isinstance(error, ClosedError) or self._index.closing.is_set():
+                raise ClosedError("whyrank closed during the sync. The next one goes on from here.") from None
+            outcome = self._failure(source, error, options)
+        if not options.is_hurried and any(part.is_whole for part in parts):
+            outcome["last_run"] = time.time()
+        self._record(source, outcome | {"last_attempt": time.time()})
+
+    def _run(
+        self, source: Source, sources: Sources, parts: list[Part], options: SyncOptions, has_changes: Callable[[], None]
+    ) -> bool:
+        """Says whether all of the source is now known to be in step."""
+        connector = self._connections.connector(source, parts, options.urls)
+        if connector.can("changes"):  # A cursor stands for the whole source.
+            parts = [Part(source.id)]
+        fingerprint = self._registry.fingerprint(source)
+        if source.fingerprint != fingerprint or options.rereads:
+            with self._index.catalog.write() as db:
+                start_over(db, source.id, fingerprint)
+        taken_over = (
+            _taken_over(sources, source, connector.tree, parts) if isinstance(connector, FolderConnector) else []
+        )
+        self._inherit_forgotten(source, taken_over)
+        is_complete = Sync(self._means, source, connector, parts, options).run(has_changes)
+        for inner in taken_over:  # Only now, so that its vectors were reused and its searches never ran dry.
+            with self._index.lock(f"source-{inner.id}"), writing(self._index) as batch:
+                batch.remove_source(inner.id)
+        return is_complete and any(part.is_whole for part in parts)
+
+    def _failure(self, source: Source, error: WhyrankError, options: SyncOptions) -> dict[str, str | float | None]:
+        retry_after = error.retry_after if isinstance(error, SourceError) else None
+        advice = " What was indexed from it stays." if isinstance(error, SourceError) and source.last_sync else ""
+        options.report.errors.append(f"The source {source.name} failed: {error}{advice}")
+        failures = source.failures + (not options.is_hurried)  # Searches must not put the schedule off.
+        return {"error": str(error), "failures": failures, "not_before": retry_after and time.time() + retry_after}
+
+    def _record(self, source: Source, outcome: dict[str, str | float | None]) -> None:
         with self._index.catalog.write() as db:
             change_source(db, source.id, **outcome)
 
@@ -119,7 +133,7 @@ class Syncer:
                 )
 
 
-def _taken_over(sources: Sources, source: Source, connector: FolderConnector, parts: list[Part]) -> list[Source]:
+def _taken_over(sources: Sources, source: Source, tree: Tree, parts: list[Part]) -> list[Source]:
     """Folders that were given before the one around them, and that this sync reads."""
     found = []
     for inner in sources.inside(source.path):
@@ -128,6 +142,6 @@ def _taken_over(sources: Sources, source: Source, connector: FolderConnector, pa
             is_read = any(
                 part.holds(source.id, prefix + "/" * bool(prefix and inner.type == "folder")) for part in parts
             )
-            if is_read and not connector.leaves_out(prefix):
+            if is_read and not tree.leaves_out(prefix):
                 found.append(inner)
     return found

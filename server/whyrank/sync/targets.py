@@ -1,12 +1,14 @@
-"""From the paths and source names that an ingest gives to the parts that it may read."""
+"""From the paths, URLs and ids that an ingest gives to the parts that it may read."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from whyrank.access import Part
-from whyrank.config import resolve_path
+from whyrank.connectors.web import allows, page_address
 from whyrank.errors import InvalidInputError, NotFoundError, choices
+from whyrank.paths import resolve_path
+from whyrank.stores.catalog import Db
 from whyrank.stores.index import Index
 from whyrank.stores.selection import in_scope
 from whyrank.sync.registry import Registry, parts_holding
@@ -24,8 +26,8 @@ def parts_for_paths(
 ) -> list[Part]:
     """Confined, a path must lie in the engine's folders, and a relative one counts from them."""
     sources, scope = registry.current()
-    roots = [*registry.paths] or [sources.path_of(part) for part in registry.synced_parts()]
-    bases = [*roots, *(sources.by_id[part.source].path for part in registry.synced_parts())]  # Where ids count from.
+    roots = [*registry.paths] or [sources.path_of(part) for part in registry.folder_parts()]
+    bases = [*roots, *(sources.by_id[part.source].path for part in registry.folder_parts())]  # Where ids count from.
     paths = []
     for name in names:
         options = [_resolved(name, base) for base in (bases if confined else [Path()])]
@@ -48,8 +50,30 @@ def parts_for_paths(
     with index.catalog.write() as db:
         for part in parts:
             key = part.prefix or ("" if sources.path_of(part).is_dir() else sources.path_of(part).name)
-            db.execute("DELETE FROM forgotten WHERE source = ? AND key = ?", (part.source, key))
+            _try_again(db, part.source, key)
     return parts
+
+
+def pages_to_add(registry: Registry, urls: Sequence[str], *, confined: bool) -> dict[str, bool]:
+    """Each with whether the user chose it. An agent's must be on a host that the config allows."""
+    pages, allowed = dict.fromkeys(map(page_address, urls), not confined), registry.config.allowed_hosts
+    if confined and not all(allows(allowed, page) for page in pages):
+        raise InvalidInputError(
+            f"A URL is outside the hosts that may be read: {choices(allowed)}. Pass the page's text in `documents`, "
+            "or have the user add the host to allowed_hosts in the config."
+        )
+    return pages
+
+
+def bring_back(index: Index, source: int, ids: Iterable[str]) -> None:
+    with index.catalog.write() as db:
+        for key in ids:
+            _try_again(db, source, key)
+
+
+def _try_again(db: Db, source: int, key: str) -> None:
+    for table in ("forgotten", "skipped"):
+        db.execute(f"DELETE FROM {table} WHERE source = ? AND key = ?", (source, key))
 
 
 def _has_documents(index: Index, parts: list[Part]) -> bool:
@@ -61,7 +85,7 @@ def _has_documents(index: Index, parts: list[Part]) -> bool:
 
 def _resolved(name: str, base: Path) -> Path:
     if "://" in name:
-        raise InvalidInputError(f"{name} is a URL, and whyrank reads only files and folders. Give a path.")
+        raise InvalidInputError(f"{name} is a URL, not a path. Give it to ingest, in `urls`.")
     if not name or "\0" in name:
         raise _missing(repr(name))
     path = resolve_path(name, base)

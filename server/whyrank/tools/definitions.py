@@ -27,11 +27,15 @@ class Definition:
     arguments: type[BaseModel]
     description: str
     writes: bool = False
+    may_ask_sources: bool = False
 
-    def as_tool(self) -> Tool:
+    def as_tool(self, reaches_out: bool) -> Tool:
         schema: dict[str, Any] = flat_schema(self.arguments)
         hints = ToolAnnotations(
-            read_only_hint=not self.writes, destructive_hint=self.writes, idempotent_hint=True, open_world_hint=False
+            read_only_hint=not self.writes,
+            destructive_hint=self.writes,
+            idempotent_hint=True,
+            open_world_hint=reaches_out and self.may_ask_sources,
         )
         return Tool(name=self.name, description=self.description, input_schema=schema, annotations=hints)
 
@@ -42,17 +46,19 @@ DEFINITIONS = (
         SearchArguments,
         "Find passages in the user's documents and code, by keywords and by meaning at once. Ask a whole question, or "
         "give an exact identifier, path or error code. Not for regular expressions or for listing every occurrence. "
-        "Returns the best passages with their file, lines and rank in each list. `match` says whether they fit: on "
-        "`none`, do not treat them as an answer. Read `notes`, which say what is incomplete. To read more, pass a "
-        "hit's `id` to fetch.",
+        "Returns the best passages with their document, their lines or page, and their rank in each list. `match` "
+        "says whether they fit: on `none`, do not treat them as an answer. Read `notes`, which say what is "
+        "incomplete. To read more, pass a hit's `id` to fetch. For what may have just changed, set `max_age` to 0s.",
+        may_ask_sources=True,
     ),
     Definition(
         "ingest",
         IngestArguments,
-        "Add or refresh documents: texts that you pass in `documents`, or `paths` inside the server's folders. Those "
-        "folders are watched, so files need this only to be certain that they are in. With no arguments, syncs every "
-        "source. Returns counts, what was skipped and why, and a job: `done` means that the next search finds it "
-        "all; while `running`, ask status.",
+        "Add or refresh documents: texts that you pass in `documents`, `urls` on hosts that the user allowed, or "
+        "`paths` inside the server's folders. Those folders are watched, so files need this only to be certain that "
+        "they are in. With no arguments, syncs every source. Returns counts, what was skipped and why, and a job: "
+        "`done` means that the next search finds it all; while `running`, ask status.",
+        may_ask_sources=True,
         writes=True,
     ),
     Definition(
@@ -61,6 +67,7 @@ DEFINITIONS = (
         "Run a search and show why each hit ranks where it does: each list's rank and contribution, and each matched "
         "term. Give `target` when a document that you expected is missing, to learn where it was lost and which search "
         "arguments return it. Returns no text, so use search to read.",
+        may_ask_sources=True,
     ),
     Definition(
         "fetch",
@@ -71,8 +78,8 @@ DEFINITIONS = (
     Definition(
         "status",
         StatusArguments,
-        "Show what is indexed: the sources with their fields for `where`, their last sync and errors, the vectors "
-        "still to be made, and ingest jobs. Not needed before a search.",
+        "Show what is indexed: the sources with their fields for `where`, their syncs, errors and skipped files, the "
+        "vectors still to be made, and ingest jobs. Not needed before a search.",
     ),
     Definition(
         "forget",
@@ -94,8 +101,11 @@ def instructions(sources: Sequence[SourceStatus]) -> str:
         return text + "There are no sources yet."
     text += "Sources at start-up, with their fields for `where` (status has the current list):"
     for source in sources:
-        where = f" {source['path']}" if source["type"] != "inline" and "path" in source else ""
+        where = f" {source['path']}" if source["type"] in ("folder", "file") and "path" in source else ""
         size = counted(source["documents"], "document") if source["documents"] else "not read yet"
+        if "live" in source:
+            asked = "asked live" + (" only when named in `sources`" if source["live"] == "when named" else "")
+            size = f"{size}; {asked}" if source["documents"] else asked
         line = f"\n- {source['name']} ({source['type']}{where}; {size}): {', '.join(source['fields'][:25])}"
         if len((text + line).encode()) > LONGEST_INSTRUCTIONS:
             return text + "\n- and more"

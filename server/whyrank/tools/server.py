@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 def build_server(engine: Engine, *, read_only: bool, on_listed: Callable[[], None]) -> Server[Any]:
     offered = {tool.name: tool for tool in DEFINITIONS if not (read_only and tool.writes)}
-    listing = ListToolsResult(tools=[tool.as_tool() for tool in offered.values()])
+    listing = ListToolsResult(tools=[tool.as_tool(engine.reaches_out) for tool in offered.values()])
 
     def call(name: str, given: dict[str, Any]) -> CallToolResult:
         try:

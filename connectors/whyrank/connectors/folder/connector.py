@@ -1,156 +1,97 @@
-"""Listing and reading. Links are never followed, so nothing outside the root is ever read."""
+"""A folder as a source: a document for each file, or for each row of an export."""
 
-import os
-import stat
-import time
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+import hashlib
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from whyrank.access import Exclusion
-from whyrank.connectors.folder.rules import IGNORE_FILES, Ignores, reason_by_file_name, reason_by_folder
-from whyrank.errors import SourceError
-from whyrank.records import Entry, File, Skipped
+from whyrank.access import Part
+from whyrank.connectors.folder.exports import EXPORT_TYPES, read_export
+from whyrank.connectors.folder.tree import Tree
+from whyrank.connectors.paths import PathSettings
+from whyrank.connectors.rows import RowSettings
+from whyrank.filetypes import type_of
+from whyrank.protocol import Checkpoint, Connector, Context, Entry, Found, LocalPath, Skipped, SourceError
+from whyrank.replies import counted
 
-LARGEST_FILE_MB = 32
-EXCLUDED = "excluded"
-LINK = "symbolic link"
-SECOND_NS = 10**9
-LAST_DATE = 253402214400  # 9999-12-31
+EVERYTHING = (Part(0),)
 
 
-@dataclass(frozen=True)
-class FolderConnector:
-    root: Path
-    """Resolved."""
-    exclusion: Exclusion = field(default_factory=Exclusion)
-    reserved: Mapping[str, str] = field(default_factory=dict)
-    """Ids that are not this source's to read, each with the reason."""
-    is_file: bool = False
-    """The root was a file, so its absence is a deletion, whereas a folder's may be a drive that is not mounted."""
+class FolderSettings(PathSettings, RowSettings):
+    path: LocalPath
 
-    def list(self, prefix: str, exclusion: Exclusion) -> Iterator[Entry | Skipped]:
-        if self.is_file and not os.path.lexists(self.root) and self.root.parent.is_dir():
-            return
-        try:
-            status = self.root.stat()
-            if not stat.S_ISDIR(status.st_mode):
-                reason = reason_by_file_name(self.root.name, was_named=True)
-                yield Skipped(self.root.name, reason) if reason else _file_entry(self.root.name, status)
-                return
-            os.scandir(self.root).close()
-            start = self._descend(prefix, exclusion)
-        except OSError as error:
-            raise SourceError(f"Cannot read {error.filename}: {error.strerror}.") from error
-        if isinstance(start, Ignores):
-            yield from self._walk(prefix, start, exclusion)
-        elif start:
-            yield start
+    @property
+    def reads_rows(self) -> bool:
+        return bool(self.model_fields_set & (RowSettings.model_fields.keys() - PathSettings.model_fields.keys()))
 
-    def read(self, entry: Entry) -> File | Skipped:
-        path = self.path_of(entry.id)
-        try:
-            if os.path.realpath(path) != str(path):  # A link may have taken its place since the listing.
-                return Skipped(entry.id, LINK)
-            with path.open("rb") as file:
-                status = os.fstat(file.fileno())
-                if isinstance(current := _file_entry(entry.id, status), Skipped):
-                    return current
-                content = file.read()
-        except OSError as error:
-            return _unreadable(entry.id, error)
-        return File(entry.id, content, path.as_uri(), min(max(status.st_mtime, 0), LAST_DATE))
+    def location(self) -> str:
+        return self.path
 
-    def path_of(self, document: str) -> Path:
-        return self.root / document if self.root.is_dir() else self.root
+    def fingerprint(self) -> str:
+        """The globs are left out, since every listing applies them anew."""
+        return RowSettings.fingerprint(self.model_copy(update={"path": "", "include": [], "exclude": []}))
 
-    def leaves_out(self, prefix: str) -> bool:
-        """Whether a listing of the whole folder would pass over this path."""
-        try:
-            return isinstance(self._descend(prefix, Exclusion()), Skipped)
-        except OSError:
-            return False
+
+class FolderConnector(Connector):
+    Settings = FolderSettings
+    rechecks = False  # Every sync lists it in full.
+    settings: FolderSettings
+
+    def __init__(
+        self, settings: FolderSettings, context: Context, tree: Tree | None = None, parts: Sequence[Part] = ()
+    ) -> None:
+        super().__init__(settings, context)
+        self.tree, self._parts = tree or Tree(Path(settings.path), settings.globs()), parts or EVERYTHING
 
     @staticmethod
-    def affected_by(changed: str) -> str:
-        """The prefix to list again when the file with this id changed."""
-        folder, _, name = changed.removesuffix("/info/exclude").rpartition("/")
-        return folder if name in IGNORE_FILES or changed.endswith(".git/info/exclude") else changed
+    def of(settings: FolderSettings, context: Context, tree: Tree, parts: Sequence[Part]) -> "FolderConnector":
+        if settings.reads_rows:
+            return ExportConnector(settings, context, tree.with_any_size(EXPORT_TYPES))
+        return FolderConnector(settings, context, tree, parts)
 
-    def _descend(self, prefix: str, exclusion: Exclusion) -> Ignores | Entry | Skipped | None:
-        """Judge each step from the root to `prefix`. A folder gives the rules above it; a missing path, None."""
-        ignores, path, id_ = Ignores.above(self.root), str(self.root), ""
-        for name in prefix.split("/") if prefix else ():
-            ignores = ignores.entering(path)
-            path, id_ = os.path.join(path, name), f"{id_}/{name}" if id_ else name
-            try:
-                status = os.lstat(path)
-            except (FileNotFoundError, NotADirectoryError):
-                return None
-            if verdict := self._judge(id_, path, status, ignores, exclusion):
-                return verdict
-        return ignores
+    def listing(self) -> Iterator[Found | Checkpoint]:
+        listed: dict[str, Entry | Skipped] = {}
+        for item in (item for part in self._parts for item in self.tree.walk(part.prefix, part.exclusion)):
+            if self.context.closing.is_set():
+                raise SourceError("whyrank is closing.")
+            if not isinstance(listed.get(item.id), Entry):  # One part may exclude what another holds.
+                listed[item.id] = item
+        return iter(listed.values())
 
-    def _walk(self, prefix: str, above: Ignores, exclusion: Exclusion) -> Iterator[Entry | Skipped]:
-        folders = [(prefix, str(self.root / prefix), above)]
-        while folders:
-            folder_id, folder, ignores = folders.pop()
-            try:
-                ignores = ignores.entering(folder)
-                names = sorted(os.listdir(folder))
-            except OSError as error:
-                if not folder_id:
-                    raise SourceError(f"Cannot read {error.filename}: {error.strerror}.") from error
-                yield _unreadable(folder_id + "/", error)
-                continue
-            for name in names:
-                id_, path = f"{folder_id}/{name}" if folder_id else name, os.path.join(folder, name)
+    def read(self, id: str) -> Found:
+        return self.tree.read(id)
+
+    def check(self) -> str:
+        listing = self.of(self.settings, self.context, self.tree, ()).listing()
+        return f"It holds {counted(sum(not isinstance(item, Skipped | Checkpoint) for item in listing), 'document')}."
+
+
+class ExportConnector(FolderConnector):
+    """Its cursor stands for the state of all the files, so that an export that has not changed is not read."""
+
+    changes_are_complete = True
+
+    def listing(self) -> Iterator[Found | Checkpoint]:
+        files, problems = list(super().listing()), list[str]()
+        for file in files:
+            if isinstance(file, Entry) and type_of(file.id) in EXPORT_TYPES:
+                prefix = f"{file.id}/" if self.tree.root.is_dir() else ""
                 try:
-                    verdict = self._judge(id_, path, os.lstat(path), ignores, exclusion)
-                except FileNotFoundError:
-                    continue
-                except OSError as error:
-                    verdict = _unreadable(id_, error)
-                if verdict:
-                    yield verdict
-                else:
-                    folders.append((id_, path, ignores))
+                    yield from read_export(self.tree.path_of(file.id), prefix, self.settings)
+                except SourceError as error:
+                    problems.append(f"{file.id}: {error}")
+            else:
+                yield file
+        if problems:  # The rows that were not read must not pass for deleted.
+            raise SourceError(" ".join(problems))
+        yield Checkpoint(_state(files))
 
-    def _judge(
-        self, id_: str, path: str, status: os.stat_result, ignores: Ignores, exclusion: Exclusion
-    ) -> Entry | Skipped | None:
-        """None for a folder to enter."""
-        is_folder = stat.S_ISDIR(status.st_mode)
-        shown = id_ + "/" * is_folder
-        if not id_.isascii() and (readable := os.fsencode(shown).decode(errors="replace")) != shown:
-            return Skipped(readable, "name that is not valid UTF-8")
-        if stat.S_ISLNK(status.st_mode) or (is_folder and getattr(status, "st_reparse_tag", 0) == _JUNCTION):
-            return Skipped(shown, LINK)
-        if id_ in self.reserved:
-            return Skipped(shown, self.reserved[id_])
-        if reason := reason_by_folder(path) if is_folder else reason_by_file_name(os.path.basename(path)):
-            return Skipped(shown, reason)
-        if ignores.match(path, is_folder=is_folder):
-            return Skipped(shown, "listed in an ignore file")
-        if self.exclusion.matches(shown) or exclusion.matches(shown):
-            return Skipped(shown, EXCLUDED)
-        return None if is_folder else _file_entry(id_, status)
+    def changes(self, cursor: str) -> Iterator[Checkpoint]:
+        yield Checkpoint(cursor if cursor == _state(list(super().listing())) else None)
 
 
-_JUNCTION = 0xA0000003  # Windows' other kind of link to a folder.
-
-
-def _file_entry(id_: str, status: os.stat_result) -> Entry | Skipped:
-    if not stat.S_ISREG(status.st_mode):
-        return Skipped(id_, "not a regular file")
-    if status.st_size > LARGEST_FILE_MB * 10**6:
-        return Skipped(id_, f"larger than {LARGEST_FILE_MB} MB")
-    # A second edit within one tick of the file system's clock would leave the same stamp.
-    tick = SECOND_NS // 50 if status.st_mtime_ns % SECOND_NS else 2 * SECOND_NS
-    if 0 <= time.time_ns() - status.st_mtime_ns < tick:
-        return Entry(id_, "")
-    return Entry(id_, f"{status.st_mtime_ns}:{status.st_ctime_ns}:{status.st_size}")
-
-
-def _unreadable(id_: str, error: OSError) -> Skipped:
-    return Skipped(id_, f"unreadable ({error.strerror})", failed=True)
+def _state(files: list[Found | Checkpoint]) -> str | None:
+    if any(
+        file.failed if isinstance(file, Skipped) else isinstance(file, Entry) and not file.version for file in files
+    ):
+        return None
+    return hashlib.sha256(repr(files).encode()).hexdigest()

@@ -1,0 +1,46 @@
+"""Choosing files by their paths, for folders, repositories and buckets alike."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from pydantic import Field
+
+from whyrank.arguments import Names
+from whyrank.globs import IgnoreList
+from whyrank.left_out import reason_by_file_name, reason_by_folder_name
+from whyrank.protocol import Settings, Skipped
+
+EXCLUDED = "excluded"
+
+
+@dataclass(frozen=True)
+class Globs:
+    include: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+
+    def leave_out(self, path: str) -> bool:
+        """A folder's path ends in a slash. `include` never leaves one out, since it may hold what is wanted."""
+        if self.exclude and self._lists[1].ignores(path):
+            return True
+        return bool(self.include) and not path.endswith("/") and not self._lists[0].ignores(path)
+
+    def skipped(self, path: str) -> Skipped | None:
+        """For the outermost folder of it that is left out, else for the file, if it is."""
+        *folders, name = path.split("/")
+        for depth, folder in enumerate(folders, 1):
+            if reason := reason_by_folder_name(folder):
+                return Skipped("/".join(folders[:depth]) + "/", reason)
+        reason = reason_by_file_name(name) or (EXCLUDED if self.leave_out(path) else None)
+        return Skipped(path, reason) if reason else None
+
+    @cached_property
+    def _lists(self) -> tuple[IgnoreList, IgnoreList]:
+        return IgnoreList(self.include), IgnoreList(self.exclude)
+
+
+class PathSettings(Settings):
+    include: Names = Field([])
+    exclude: Names = Field([])
+
+    def globs(self) -> Globs:
+        return Globs(tuple(self.include), tuple(self.exclude))

@@ -1,0 +1,75 @@
+"""One document a row, for databases, exports and Airbyte's records alike."""
+
+import json
+import re
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from pydantic import Field
+
+from whyrank.arguments import Name, Names
+from whyrank.errors import choices
+from whyrank.fields import as_text
+from whyrank.filters import Value
+from whyrank.protocol import Document, Settings, SourceError
+
+BETWEEN_READERS = re.compile(r"\s*,\s*")
+
+
+class RowSettings(Settings):
+    id: Name | None = None
+    title: Name | None = None
+    text: Names = Field([])
+    url_column: Name | None = None
+    readers_column: Name | None = None
+
+    @property
+    def id_column(self) -> str:
+        return self.id or "id"
+
+    def named_columns(self) -> dict[str, list[str]]:
+        """By the key that names them."""
+        single = {"id": self.id_column, "title": self.title, "url_column": self.url_column}
+        single["readers_column"] = self.readers_column
+        return {key: [column] for key, column in single.items() if column} | {"text": self.text}
+
+    def check_columns(self, columns: Collection[str], keys: Mapping[str, list[str]] | None = None) -> None:
+        for key, names in (self.named_columns() if keys is None else keys).items():
+            if missing := [name for name in names if name not in columns]:
+                raise SourceError(
+                    f"The key {key} names {missing[0]!r}, which is no column. There are: {choices(columns)}."
+                )
+
+    def document(self, id_: str, row: Mapping[str, Any], version: str = "", modified: object = None) -> Document:
+        used = {self.title, self.url_column, self.readers_column, *self.text}
+        others = {name: value for name, value in row.items() if name not in used}
+        if self.text:
+            text = "\n\n".join(filter(None, (as_text(row.get(name)).strip() for name in self.text)))
+        else:
+            text = "\n".join(f"{name}: {said}" for name, value in others.items() if (said := as_text(value)))
+        return Document(
+            id_,
+            text,
+            title=as_text(row.get(self.title or "")) or None,
+            url=as_text(row.get(self.url_column or "")) or None,
+            modified=Value.of(as_text(modified)).instant if modified else None,
+            metadata=others,
+            # A record that lacks the key may be one whose readers were not exported, so it stays private.
+            readers=_readers(row.get(self.readers_column, "")) if self.readers_column else None,
+            version=version,
+        )
+
+
+def id_text(value: object) -> str:
+    return bytes(value).hex() if isinstance(value, bytes | memoryview) else as_text(value)
+
+
+def _readers(value: object) -> tuple[str, ...] | None:
+    if value is None:
+        return None
+    if isinstance(value, str):
+        try:  # Databases without arrays hold them as JSON.
+            value = json.loads(value) if value.startswith("[") else BETWEEN_READERS.split(value.strip().strip("{}"))
+        except ValueError:
+            return ()
+    return tuple(reader for reader in value if reader and isinstance(reader, str)) if isinstance(value, list) else ()

@@ -1,0 +1,68 @@
+"""PDF, a page at a time, with OCR for scanned pages."""
+
+import re
+import unicodedata
+from typing import Any
+
+import pypdfium2
+from pypdfium2 import raw
+
+from whyrank.extraction.extracted import ENCRYPTED, PAGE_BREAK, SCANNED, Content, Extracted, RefusedError
+from whyrank.text import single_line
+
+LONGEST_STAMP = 60
+"""A scanner's app leaves about this much real text on a page."""
+OCR_DPI, OCR_LONGEST_SIDE, OCR_SECONDS = 300, 5000, 50
+HYPHENATION_OR_JUNK = re.compile("[\x00-\x08\x0e-\x1f\xad\ufffe]")
+LIGATURES = re.compile("[\ufb00-\ufb06]")
+
+
+def read_pdf(content: Content) -> Extracted:
+    try:
+        pdf = pypdfium2.PdfDocument(content.data)
+    except pypdfium2.PdfiumError as error:
+        if error.err_code in (raw.FPDF_ERR_PASSWORD, raw.FPDF_ERR_SECURITY):
+            raise RefusedError(ENCRYPTED) from error
+        raise
+    with pdf:
+        pages, unread = [], []
+        for number, page in enumerate(pdf, 1):
+            text = page.get_textpage().get_text_range()
+            if _is_scanned(page, text):
+                if content.ocr:
+                    content.restart_clock()
+                    text = _recognised(page, content.ocr)
+                else:
+                    unread.append(number)
+            pages.append(_tidied(text))
+            page.close()
+        title = single_line(pdf.get_metadata_value("Title"))
+    if unread and len(unread) >= sum(bool(text) or number in unread for number, text in enumerate(pages, 1)):
+        raise RefusedError(SCANNED)
+    # Programs leave file names and templates' titles there, so it counts only if the first page shows it.
+    is_shown = bool(pages) and title.casefold() in single_line(pages[0]).casefold()
+    fields = {"scanned_pages": len(unread)} if unread else {}
+    return Extracted(PAGE_BREAK.join(pages), "pages", title if is_shown else None, fields)
+
+
+def _is_scanned(page: Any, text: str) -> bool:
+    if len(text.strip()) > LONGEST_STAMP:
+        return False
+    pictures = [picture.get_bounds() for picture in page.get_objects([raw.FPDF_PAGEOBJ_IMAGE])]
+    covered = sum((right - left) * (top - bottom) for left, bottom, right, top in pictures)
+    return bool(pictures) and (not text.strip() or covered > 0.8 * page.get_width() * page.get_height())
+
+
+def _recognised(page: Any, languages: str) -> str:
+    import pytesseract
+
+    picture = page.render(min(OCR_DPI / 72, OCR_LONGEST_SIDE / max(page.get_size())), grayscale=True).to_pil()
+    try:
+        return str(pytesseract.image_to_string(picture, languages, timeout=OCR_SECONDS))
+    except RuntimeError as error:
+        raise RefusedError(f"scanned; OCR failed ({single_line(str(error))[:200]})") from error
+
+
+def _tidied(text: str) -> str:
+    text = HYPHENATION_OR_JUNK.sub("", text.replace("\f", "\n"))
+    return LIGATURES.sub(lambda found: unicodedata.normalize("NFKC", found[0]), text).strip()

@@ -1,0 +1,74 @@
+"""Text, Markdown, source code and JSON. Their lines stay those of the file."""
+
+import json
+import re
+import tomllib
+from dataclasses import replace
+from typing import Any
+
+from whyrank.extraction.extracted import Content, Extracted
+from whyrank.fields import as_fields, typed
+from whyrank.filetypes import JSON_TYPES, text_format
+from whyrank.records import Metadata
+from whyrank.text import clean, front_matter
+
+TERMINAL_COLOURS = re.compile(rb"\x1b\[[0-9;]{0,30}[mK]")
+JSON_ESCAPE = re.compile(r"(?:\\u[0-9a-fA-F]{4}|\\[/bfnrt])+|\\.")
+BREAKS = re.compile(r"[\x00-\x1f\x85\u2028\u2029]+")
+DEEPEST_YAML = 4
+
+
+def read_plain(content: Content) -> Extracted:
+    text = replace(content, data=TERMINAL_COLOURS.sub(b"", content.data)).text()
+    format = text_format(content.type)
+    if content.type in JSON_TYPES:
+        return Extracted(_unescaped(_indented(text) if content.type == "json" else text), format)
+    return Extracted(text, format, fields=_front_matter_fields(text, content.type) if format == "markdown" else {})
+
+
+def _indented(text: str) -> str:
+    """Only a minified file, whose one line tells nothing."""
+    try:
+        return text if "\n" in text.strip() else json.dumps(json.loads(clean(text)), indent=2) + "\n"
+    except (ValueError, RecursionError):
+        return text
+
+
+def _unescaped(text: str) -> str:
+    """So that a word is found though it is written with escapes, or follows one."""
+
+    def spelled_out(escape: re.Match[str]) -> str:
+        is_kept = len(escape[0]) == 2 and escape[0][1] not in "/bfnrt"
+        return escape[0] if is_kept else BREAKS.sub(" ", json.loads(f'"{escape[0]}"'))
+
+    return JSON_ESCAPE.sub(spelled_out, text)
+
+
+def _front_matter_fields(text: str, extension: str) -> Metadata:
+    if not (block := front_matter(clean(text[:20_000]))):
+        return {}
+    import yaml
+
+    try:
+        # The base loader keeps every value as written, where YAML's own rules would turn `no` and `3.10` into others.
+        values = tomllib.loads(block["toml"]) if block["toml"] else _typed(yaml.load(block["yaml"], yaml.BaseLoader))
+    except (ValueError, yaml.YAMLError, RecursionError):
+        return {}  # It is still searched as text.
+    fields = as_fields(values) if isinstance(values, dict) else {}
+    fields.pop("path", None)  # Filters on these two must go on selecting the file.
+    if (kind := fields.get("type")) is not None:
+        fields["type"] = [*(kind if isinstance(kind, list) else [kind]), extension]
+    return fields
+
+
+def _typed(value: Any, depth: int = DEEPEST_YAML, seen: set[int] | None = None) -> Any:
+    """An alias counts once, since a few lines of them can stand for billions of values."""
+    seen = set() if seen is None else seen
+    if isinstance(value, str):
+        return None if value in ("null", "~") else typed(value)
+    if not depth or id(value) in seen:
+        return None
+    seen.add(id(value))
+    if isinstance(value, dict):
+        return {name: _typed(inner, depth - 1, seen) for name, inner in value.items()}
+    return [_typed(inner, depth - 1, seen) for inner in value or ()]

@@ -1,0 +1,87 @@
+"""Word processors' files and books, by way of HTML."""
+
+import posixpath
+import re
+from html import escape
+from io import BytesIO
+from typing import Any
+from urllib.parse import unquote
+
+from whyrank.extraction.extracted import Content, Extracted, RefusedError
+from whyrank.extraction.markup import html_as_markdown
+from whyrank.extraction.packed import opened, xml_in
+from whyrank.text import decode
+
+WORD_STYLES = "\n".join(
+    [
+        "p[style-name='Title'] => h1:fresh",
+        *(f"p[style-name='Heading {level}'] => h{level + 1}:fresh" for level in range(1, 6)),
+        *(f"p.Heading{level} => h{level + 1}:fresh" for level in range(1, 6)),
+    ]
+)
+ODT_TAGS = {"p": "p", "list": "ul", "list-item": "li", "table": "table", "table-row": "tr", "table-cell": "td"}
+ODT_SPACES = {"s": " ", "tab": " ", "line-break": "<br>"}
+ODT_UNSEEN = frozenset({"tracked-changes", "note-citation", "binary-data", "creator", "date", "table-of-content"})
+
+
+def read_docx(content: Content) -> Extracted:
+    import mammoth
+
+    opened(content)
+    described = mammoth.images.img_element(lambda picture: {})
+    return _converted(
+        mammoth.convert_to_html(BytesIO(content.data), style_map=WORD_STYLES, convert_image=described).value
+    )
+
+
+def read_odt(content: Content) -> Extracted:
+    return _converted(_odt_as_html(xml_in(opened(content), "content.xml").find("{*}body")))
+
+
+def read_rtf(content: Content) -> Extracted:
+    from striprtf.striprtf import rtf_to_text
+
+    if b"{\\rtf" not in content.data[:100]:
+        raise ValueError("It has no RTF header.")
+    text = rtf_to_text(content.data.decode("cp1252", errors="replace"), errors="replace")
+    # RTF writes a character beyond the first plane as two halves.
+    return Extracted(text.encode("utf-16", "surrogatepass").decode("utf-16", "replace"), "text")
+
+
+def read_epub(content: Content) -> Extracted:
+    archive = opened(content)
+    package_file = xml_in(archive, "META-INF/container.xml").find(".//{*}rootfile").get("full-path")
+    package, folder = xml_in(archive, package_file), posixpath.dirname(package_file)
+    files = {
+        item.get("id"): posixpath.normpath(posixpath.join(folder, unquote(item.get("href"))))
+        for item in package.iterfind(".//{*}item")
+        if "html" in item.get("media-type", "") and "nav" not in item.get("properties", "").split()
+    }
+    chapters = [files[id_] for step in package.iterfind(".//{*}itemref") if (id_ := step.get("idref")) in files]
+    if "META-INF/encryption.xml" in archive.namelist():  # It may list only fonts.
+        locked = xml_in(archive, "META-INF/encryption.xml").iterfind(".//{*}CipherReference")
+        if {unquote(file.get("URI", "")) for file in locked} & set(chapters):
+            raise RefusedError("encrypted with DRM")
+    texts = [html_as_markdown(decode(archive.read(chapter)) or "") for chapter in chapters]
+    return Extracted("\n".join(text for text in texts if text.strip()), title=package.findtext(".//{*}title"))
+
+
+def _converted(html: str) -> Extracted:
+    """Headings were moved down to leave the top level to a title. Without one they move up again."""
+    if "<h1" not in html:
+        html = re.sub(r"(</?h)([2-6])", lambda tag: f"{tag[1]}{int(tag[2]) - 1}", html)
+    return Extracted(html_as_markdown(html))
+
+
+def _odt_as_html(element: Any) -> str:
+    name = str(element.tag).rpartition("}")[2]
+    if name in ODT_SPACES or name in ODT_UNSEEN:
+        return ODT_SPACES.get(name, "")
+    attributes = {key.rpartition("}")[2]: value for key, value in element.items()}
+    tag = ODT_TAGS.get(name, "span")
+    if name == "h":
+        tag = f"h{min(int(attributes.get('outline-level', 1)) + 1, 6)}"
+    elif attributes.get("style-name") == "Title":
+        tag = "h1"
+    inner = "".join(_odt_as_html(child) + escape(child.tail or "") for child in element)
+    return f"<{tag}>{escape(element.text or '')}{inner}</{tag}>"

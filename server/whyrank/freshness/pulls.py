@@ -1,0 +1,67 @@
+"""Pulling the changes of the sources that are older than a search allows."""
+
+import threading
+from concurrent.futures import Future, wait
+
+from whyrank.access import Part, Scope
+from whyrank.durations import parse_duration
+from whyrank.freshness.deadline import Deadline
+from whyrank.records import Source
+from whyrank.sync.options import SyncOptions
+from whyrank.sync.registry import Registry
+from whyrank.sync.syncer import Syncer
+
+LOOK_SECONDS = 0.02
+"""Another process's sync, or the first half of ours, may be all that is needed."""
+
+
+class Pulls:
+    def __init__(self, registry: Registry, syncer: Syncer) -> None:
+        self._registry, self._syncer = registry, syncer
+        self._started: dict[Part, Future[None]] = {}
+        self._lock = threading.Lock()
+
+    def allowed_ages(self, scope: Scope, max_age: str | None) -> dict[Part, float]:
+        """For the parts that have a limit: the search's, else their source's."""
+        sources, ages = self._registry.current()[0].by_id, dict[Part, float]()
+        for part in scope:
+            if (source := sources.get(part.source)) and source.is_synced and not part.is_live:
+                limit = max_age or (source.origin == "config" and self._registry.settings(source).max_age)
+                ages |= {part: parse_duration(limit)} if limit else {}
+        return ages
+
+    def min_age(self, source: Source) -> float:
+        return parse_duration(self._registry.settings(source).min_age)
+
+    def pull(self, ages: dict[Part, float], deadline: Deadline, keeping: float = 0) -> list[Part]:
+        """Returns what is still being read. A sync under way is shared, and repeated if it began too early."""
+        tried: dict[Part, Future[None]] = {}
+        while True:
+            sources = self._registry.current()[0].by_id
+            due = [
+                p
+                for p in ages
+                if p.source in sources and self._is_due(sources[p.source], p, ages[p], deadline.asked_at)
+            ]
+            syncs = {part: tried.get(part) or self._start(part, ages[part], deadline.asked_at, tried) for part in due}
+            waiting = [part for part in due if part not in tried or not tried[part].done()]
+            if not waiting or not deadline.left(keeping):
+                return waiting
+            wait([syncs[part] for part in waiting], min(deadline.left(keeping), LOOK_SECONDS))
+
+    def is_stale(self, source: Source, part: Part, age: float, now: float) -> bool:
+        return now - self._syncer.synced_at(source, part) > age
+
+    def _is_due(self, source: Source, part: Part, age: float, now: float) -> bool:
+        """min_age counts from the last try, so that a source that fails is not hammered either."""
+        min_age, last_try = self.min_age(source), source.last_attempt or 0
+        is_resting = now < (source.not_before or 0) or (min_age and now - last_try < min_age)
+        has_just_failed = source.error and last_try > now
+        return self.is_stale(source, part, age, now) and not is_resting and not has_just_failed
+
+    def _start(self, part: Part, age: float, now: float, own: dict[Part, Future[None]]) -> Future[None]:
+        with self._lock:
+            if part not in self._started or self._started[part].done():
+                options = SyncOptions(is_hurried=True, is_wanted=lambda source: self._is_due(source, part, age, now))
+                own[part] = self._started[part] = self._syncer.start([part], options)
+            return self._started[part]

@@ -1,0 +1,231 @@
+"""A search that is as current as it asks to be, or says in a note why it is not."""
+
+import threading
+import time
+from collections.abc import Iterator
+from concurrent.futures import Future, wait
+from contextlib import contextmanager
+
+from whyrank.access import Caller, Part, View
+from whyrank.arguments import SearchArguments
+from whyrank.durations import in_words
+from whyrank.errors import WhyrankError
+from whyrank.filters import parse_condition
+from whyrank.freshness.deadline import Deadline
+from whyrank.freshness.live import Live
+from whyrank.freshness.pulls import Pulls
+from whyrank.freshness.rechecks import Rechecks
+from whyrank.indexing.backlog import Backlog
+from whyrank.records import Source
+from whyrank.retrieval.live_lists import LiveAnswer
+from whyrank.retrieval.lookup import only_sources, visible_sources
+from whyrank.retrieval.reranking import Patience
+from whyrank.retrieval.search import Searcher, Trace
+from whyrank.retrieval.status import age_of, source_notes
+from whyrank.stores.catalog import Db
+from whyrank.sync.connections import Connections
+from whyrank.sync.intake import Means
+from whyrank.sync.options import SyncOptions
+from whyrank.sync.registry import Registry
+from whyrank.sync.syncer import Syncer
+
+FEWEST_LIVE, MOST_LIVE = 10, 30
+SHARE_FOR_RECHECKS = 0.25
+VECTOR_SECONDS = 0.25
+"""What a server's hybrid search waits for the vectors of what it pulled."""
+LOOK_AHEAD = 4
+NEVER_READ = 1e9
+"""An age that only a source which was never read exceeds."""
+
+
+class FreshSearch:
+    def __init__(
+        self,
+        means: Means,
+        registry: Registry,
+        connections: Connections,
+        syncer: Syncer,
+        backlog: Backlog,
+        searcher: Searcher,
+    ) -> None:
+        self._catalog, self._registry, self._backlog, self._searcher = means.index.catalog, registry, backlog, searcher
+        self._pulls = Pulls(registry, syncer)
+        self._rechecks = Rechecks(means, registry, connections)
+        self._live = Live(means, registry, connections)
+        self._start_up: tuple[threading.Event | None, Deadline] | None = None
+
+    def start_serving(self, has_read_folders: threading.Event | None) -> None:
+        """The first searches share one deadline for the first syncs."""
+        self._start_up = has_read_folders, Deadline(self._registry.config.deadline)
+        self.warm_up()
+
+    def warm_up(self) -> None:
+        sources, scope = self._registry.current()
+        for part in scope:
+            source = sources.by_id[part.source]
+            if source.origin == "config" and not source.is_folder:
+                if part.is_live:
+                    self._live.drop_old_results(source)
+                if self._registry.settings(source).live or not part.is_live:
+                    self._live.warm_up(source)
+
+    def read_new_sources(self, seconds: float) -> None:
+        """Those, other than folders, that were never read."""
+        self._pulls.pull(self._unread(self._registry.scope()), Deadline(max(seconds, self._registry.config.deadline)))
+
+    @contextmanager
+    def answered(self, caller: Caller, arguments: SearchArguments, patience: Patience) -> Iterator[Trace]:
+        """The trace's picture of the index holds while the context is open."""
+        deadline = Deadline(self._registry.config.deadline)
+        for condition in arguments.where:  # Before anything is sent to anyone.
+            parse_condition(condition)
+        with self._catalog.read() as db:
+            view = only_sources(db, self._view(db, caller), arguments.sources)
+        ages = self._pulls.allowed_ages(view.scope, arguments.max_age)
+        keeping = SHARE_FOR_RECHECKS if self._to_confirm(ages, deadline) else 0
+        asked = self._ask_live(view, arguments)
+        notes = self._await_start_up(view)
+        slow = self._pulls.pull(ages, deadline, keeping) if ages else []
+        answers = self._live_answers(asked, deadline, keeping, notes, caller)
+        with self._catalog.read() as db:
+            notes += self._notes(db, view, ages, slow, deadline)
+        since, spare, causes = self._to_confirm(ages, deadline), 0, dict[int, str]()
+        while True:
+            if ages or asked:
+                self._await_vectors(
+                    view, arguments, patience, deadline, SHARE_FOR_RECHECKS * bool(since), bool(answers)
+                )
+            with self._searcher.reading() as (db, snapshot):
+                began = time.monotonic()
+                candidates = self._searcher.gather(
+                    db, snapshot, self._view(db, caller), arguments, notes, patience, answers
+                )
+                trace = self._searcher.answer(candidates, arguments, patience)
+                if since and not spare:  # Loading a model is no source's fault.
+                    deadline.extend(time.monotonic() - began)
+                if since:
+                    has_time = bool(deadline.left())
+                    outcome = self._rechecks.confirm(trace, since, spare, deadline, self._unlocked())
+                    causes |= outcome.causes
+                    if outcome.has_changed and has_time:
+                        since = {source: moment for source, moment in since.items() if source not in causes}
+                        spare = LOOK_AHEAD * max(spare, arguments.limit)
+                        continue
+                if causes:
+                    candidates.notes.extend(self._unconfirmed(db, view, causes))
+                    trace = self._searcher.answer(candidates, arguments, patience)
+                yield trace
+                return
+
+    def _view(self, db: Db, caller: Caller) -> View:
+        return View(caller, self._registry.current(db)[1])
+
+    def _unlocked(self) -> SyncOptions:
+        return SyncOptions(after_batch=self._backlog.wake)
+
+    def _unread(self, scope: tuple[Part, ...]) -> dict[Part, float]:
+        sources = self._registry.current()[0].by_id
+        remote = {s.id for s in sources.values() if s.origin == "config" and not s.is_folder and not s.last_sync}
+        return {part: NEVER_READ for part in scope if part.source in remote and not part.is_live}
+
+    def _await_start_up(self, view: View) -> list[str]:
+        if self._start_up is None:
+            return []
+        has_read_folders, deadline = self._start_up
+        if deadline.left():
+            self._pulls.pull(self._unread(view.scope), deadline)
+        if has_read_folders and not has_read_folders.wait(deadline.left()):
+            return ["The folders are still being read, so some documents may be missing or out of date."]
+        return []
+
+    def _ask_live(self, view: View, arguments: SearchArguments) -> list[tuple[Source, Future[LiveAnswer]]]:
+        """A query goes to a third party only if the config or the search says so, and never for a stranger to it."""
+        if not self._registry.config.sources:
+            return []
+        sources, asked = self._registry.current()[0].by_id, []
+        limit = min(max(arguments.limit, FEWEST_LIVE), MOST_LIVE)
+        for part in view.scope:
+            source = sources.get(part.source)
+            if (
+                source
+                and self._registry.is_asked_live(source, arguments.sources)
+                and view.caller.is_among(source.readers)
+            ):
+                asked.append((source, self._live.ask(source, part, arguments.query.strip(), limit, self._unlocked())))
+        return asked
+
+    def _live_answers(
+        self,
+        asked: list[tuple[Source, Future[LiveAnswer]]],
+        deadline: Deadline,
+        keeping: float,
+        notes: list[str],
+        caller: Caller,
+    ) -> list[LiveAnswer]:
+        wait([answer for _, answer in asked], deadline.left(keeping))
+        answers = []
+        for source, answer in asked:
+            if not answer.done():
+                cause = f"It did not answer within {deadline}."
+            elif isinstance(error := answer.exception(), WhyrankError):
+                cause = str(error) if caller.is_owner else "It is failing."
+            else:
+                answers.append(answer.result())
+                continue
+            notes.append(f"The live search of {source.name} is missing from this answer. {cause}{age_of(source)}")
+        return answers
+
+    def _await_vectors(
+        self,
+        view: View,
+        arguments: SearchArguments,
+        patience: Patience,
+        deadline: Deadline,
+        keeping: float,
+        is_live: bool,
+    ) -> None:
+        """So that what has just arrived is found by its meaning too."""
+        if arguments.mode == "keyword":
+            return
+        is_needed = arguments.mode == "vector" or is_live
+        seconds = (
+            deadline.left(keeping)
+            if is_needed or patience.model is None
+            else min(deadline.left(keeping), VECTOR_SECONDS)
+        )
+        self._backlog.wait_for_latest(view.scope, deadline.asked_at, seconds, even_if_busy=is_needed)
+
+    def _to_confirm(self, ages: dict[Part, float], deadline: Deadline) -> dict[int, float]:
+        """By source, the time from which on a hit must have been seen there. One that is failing is left alone."""
+        sources, since = self._registry.current()[0].by_id if ages else {}, {}
+        for part, age in ages.items():
+            if (source := sources.get(part.source)) and not source.error and self._registry.can_recheck(source):
+                moment = deadline.asked_at - max(age, self._pulls.min_age(source))
+                if (source.last_full_sync or 0) < moment:
+                    since[source.id] = moment
+        return since
+
+    def _notes(self, db: Db, view: View, ages: dict[Part, float], slow: list[Part], deadline: Deadline) -> list[str]:
+        notes = source_notes(db, view)
+        unread = {part.source for part in self._unread(view.scope)} if self._registry.config.sources else set()
+        for source in visible_sources(db, view) if ages or unread else ():
+            own = [part for part in ages if part.source == source.id]
+            if any(part in slow for part in own):
+                notes.append(f"The source {source.name} was still being read at {deadline}.{age_of(source)}")
+            elif source.error:
+                notes += [] if view.caller.is_owner else [f"The source {source.name} is failing.{age_of(source)}"]
+            elif source.id in unread:
+                notes.append(f"The source {source.name} has not been read to its end yet, so documents may be missing.")
+            elif any(self._pulls.is_stale(source, part, ages[part], deadline.asked_at) for part in own):
+                min_age = in_words(self._pulls.min_age(source))
+                notes.append(f"The source {source.name} was not asked again: its min_age is {min_age}.{age_of(source)}")
+        return notes
+
+    def _unconfirmed(self, db: Db, view: View, causes: dict[int, str]) -> list[str]:
+        return [
+            f"The hits from {source.name} could not be confirmed"
+            + (f": {causes[source.id]}." if view.caller.is_owner else ".")
+            + age_of(source)
+            for source in visible_sources(db, view)
+            if source.id in causes
+        ]

@@ -1,0 +1,25 @@
+"""Removing what a source no longer has, unless so much vanished that it may be a drive that is not mounted."""
+
+from whyrank.indexing.batch import Batch
+from whyrank.stores.catalog import as_json, bump
+
+FEWEST_WITHHELD = 20
+
+
+def remove_vanished(batch: Batch, source: int, vanished: list[int], is_confirmed: bool) -> int:
+    """What was withheld before stays so, and does not hold up the ordinary deletions that come later."""
+    if not vanished:
+        return 0
+    db, trusted = batch.db, "FROM documents WHERE NOT withheld AND"
+    bump(db, "source")
+    if is_confirmed:
+        return batch.remove(vanished)
+    rows = db.execute(f"SELECT id {trusted} id IN (SELECT value FROM json_each(?))", (as_json(vanished),))
+    vanished = [id_ for (id_,) in rows]
+    if len(vanished) >= FEWEST_WITHHELD:
+        (total,) = db.execute(f"SELECT count(*) {trusted} source = ?", (source,)).fetchone()
+        if 2 * len(vanished) > total:
+            withhold = "UPDATE documents SET withheld = 1, version = '' WHERE id IN (SELECT value FROM json_each(?))"
+            db.execute(withhold, (as_json(vanished),))
+            return 0
+    return batch.remove(vanished)

@@ -1,12 +1,16 @@
 import os
 import shutil
 import threading
+from contextlib import ExitStack
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from platformdirs import user_cache_path
 
-from support import MODEL, write_files
+import servers
+import worlds
+from fake_github import fake_github
+from support import MODEL, config_file, write_files
 from whyrank.engine import Engine
 
 os.environ["NUMBA_DISABLE_JIT"] = "1"  # Compiling ranx takes a minute, for the same results.
@@ -103,6 +107,69 @@ def hub():
         yield server
         finished.set()
         server.shutdown()
+
+
+@pytest.fixture
+def configured(open_engine, tmp_path):
+    """Opens an engine on a config whose source is named `notes`. Keywords are the config's top-level keys."""
+
+    def open_(settings=None, *, sources=None, **top):
+        return open_engine(config=config_file(tmp_path, sources or ({"notes": settings} if settings else {}), **top))
+
+    return open_
+
+
+@pytest.fixture
+def start_site():
+    with ExitStack() as stack:
+        yield lambda folder: stack.enter_context(servers.website(folder))
+
+
+@pytest.fixture
+def github():
+    with fake_github() as repository:
+        yield repository
+
+
+@pytest.fixture(scope="session")
+def postgres_url():
+    with servers.postgres() as url:
+        yield url
+
+
+@pytest.fixture(scope="session")
+def s3_client(tmp_path_factory):
+    with servers.seaweed(tmp_path_factory.mktemp("seaweed")) as client:
+        yield client
+
+
+@pytest.fixture
+def world(request, tmp_path):
+    """A source of the type that the test is parametrised with."""
+    given = request.getfixturevalue
+    if request.param.startswith("git-"):
+        servers.program("git", "any package manager")
+    return {
+        "folder": lambda: worlds.Folder(tmp_path),
+        "export": lambda: worlds.Export(tmp_path),
+        "git-local": lambda: worlds.Git(tmp_path),
+        "git-remote": lambda: worlds.Git(tmp_path, is_remote=True),
+        "web": lambda: worlds.Web(tmp_path, given("start_site")),
+        "sqlite": lambda: worlds.Sqlite(tmp_path),
+        "postgres": lambda: worlds.Postgres(tmp_path, given("postgres_url")),
+        "s3": lambda: worlds.S3(given("s3_client")),
+        "github": lambda: worlds.GitHub(given("github")),
+        "airbyte": lambda: worlds.Airbyte(tmp_path),
+    }[request.param]()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """Where every program was installed, a skip means that something went untested."""
+    report = yield
+    if report.skipped and os.environ.get("WHYRANK_NO_SKIPS"):
+        report.outcome, report.longrepr = "failed", f"WHYRANK_NO_SKIPS is set. {report.longrepr[2]}"
+    return report
 
 
 @pytest.fixture

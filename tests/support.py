@@ -29,6 +29,33 @@ def write_files(root, files):
     return root
 
 
+def config_file(folder, sources, **top):
+    def toml(value):
+        if isinstance(value, dict):
+            return "{" + ", ".join(f"{json.dumps(key)} = {toml(inner)}" for key, inner in value.items()) + "}"
+        return json.dumps(value, default=str)
+
+    lines = [f"{key} = {toml(value)}\n" for key, value in {**top, "sources": sources}.items()]
+    return write_files(folder, {"whyrank.toml": "".join(lines)}) / "whyrank.toml"
+
+
+def counts(job):
+    assert job["state"] == "done", job
+    return job["added"], job["updated"], job["unchanged"], job["removed"]
+
+
+def reasons(job):
+    return {skipped["document"]: skipped["reason"] for skipped in job["skipped"]}
+
+
+def indexed(index):
+    return sorted(key for (key,) in catalog_rows(index, "SELECT key FROM documents"))
+
+
+def stored_bytes(index):
+    return b"".join(file.read_bytes() for file in index.rglob("*") if file.is_file() and file.parent.name != "locks")
+
+
 def inline(texts):
     return [{"id": id_, "text": text} for id_, text in texts.items()]
 

@@ -7,25 +7,13 @@ from pathlib import Path
 
 import pytest
 
-from support import by_keyword, catalog_rows, write_files
+from support import by_keyword, counts, indexed, reasons, write_files
 from whyrank.access import Exclusion
 from whyrank.connectors.folder import FolderConnector, Tree
 from whyrank.errors import InvalidInputError, NotFoundError
 from whyrank.records import Entry
 
 KEY = "-----BEGIN OPENSSH " + "PRIVATE KEY-----\n" + "QUJD" * 18 + "\n"
-
-
-def counts(job):
-    return job["added"], job["updated"], job["unchanged"], job["removed"]
-
-
-def indexed(index):
-    return sorted(key for (key,) in catalog_rows(index, "SELECT key FROM documents"))
-
-
-def reasons(job):
-    return {skipped["document"]: skipped["reason"] for skipped in job["skipped"]}
 
 
 def many(count):

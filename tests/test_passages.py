@@ -73,3 +73,83 @@ def test_a_form_feed_ends_a_passage_unless_that_leaves_a_blank_one():
     text = "\fOne.\n\f\n\fTwo.\fThree.\f\n"
     passages = split(Document("a", text), 512).passages
     assert [passage.text for passage in passages] == ["\fOne.\n\f", "\n\fTwo.\f", "Three.\f\n"]
+
+
+@pytest.mark.parametrize(
+    ("name", "around", "definition", "trail"),
+    [
+        (
+            "a.py",
+            "class Box:\n%s",
+            "    # About it.\n    @cached\n    def NAME(self):\n        return 'BODY'\n",
+            "Box > ",
+        ),
+        ("a.js", "import x from 'x';\n%s", "// About it.\nexport const NAME = () => {\n  return 'BODY';\n};\n", ""),
+        (
+            "a.ts",
+            "export class Box {\n%s}\n",
+            "  // About it.\n  NAME(): string {\n    return 'BODY';\n  }\n",
+            "Box > ",
+        ),
+        ("a.tsx", "%s", "// About it.\nfunction NAME() {\n  return <p>BODY</p>;\n}\n", ""),
+        ("a.go", "package a\n%s", '// About it.\nfunc (b Box) NAME() string {\n\treturn "BODY"\n}\n', ""),
+        ("a.rs", "impl Box {\n%s}\n", '/// About it.\n#[inline]\nfn NAME() -> &str {\n    "BODY"\n}\n', "Box > "),
+        (
+            "a.java",
+            "class Box {\n%s}\n",
+            '/** About it. */\n@Override\nString NAME() {\n  return "BODY";\n}\n',
+            "Box > ",
+        ),
+        ("a.c", "#ifdef X\n%s#endif\n", '/* About it. */\nstatic char *NAME(int n)\n{\n  return "BODY";\n}\n', ""),
+        (
+            "a.cpp",
+            "namespace Box {\n%s}\n",
+            '// About it.\ntemplate <class T>\nT &NAME() {\n  return "BODY";\n}\n',
+            "Box > ",
+        ),
+        ("a.cs", "class Box {\n%s}\n", '/// About it.\npublic string NAME() {\n  return "BODY";\n}\n', "Box > "),
+        ("a.rb", "class Box\n%send\n", "  # About it.\n  def NAME\n    'BODY'\n  end\n", "Box > "),
+        ("a.php", "<?php\n%s", "/** About it. */\nfunction NAME() {\n  return 'BODY';\n}\n", ""),
+    ],
+)
+def test_code_is_split_at_its_definitions_with_their_comments(name, around, definition, trail):
+    texts = [definition.replace("NAME", f"step{n}").replace("BODY", "é" + prose(n, 110)) for n in range(4)]
+    cut = split(Document(name, around % "\n".join(texts), format="code"), 512).passages
+    assert "".join(passage.text for passage in cut) == around % "\n".join(texts)
+    assert [text in passage.text for text, passage in zip(texts, cut, strict=True)] == [True] * 4
+    assert (cut[2].title, cut[2].context, cut[2].text.strip()) == (
+        f"{name} > {trail}step2",
+        trail[:-3],
+        texts[2].strip(),
+    )
+
+
+def test_short_definitions_stay_together_and_a_long_one_lends_its_name():
+    long = "def long():\n" + "".join(f"    line = '{prose(n, 8)}'\n" for n in range(60))
+    cut = split(Document("a.py", f"import os\n\ndef a(): pass\n\ndef b(): pass\n\n{long}", format="code"), 512).passages
+    assert [(passage.title, passage.context) for passage in cut[:3]] == [
+        ("a.py > a, b", ""),
+        ("a.py > long", ""),
+        ("a.py > long", "long"),
+    ]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_broken_code_still_tiles(seed):
+    generator = random.Random(seed)
+    pieces = [
+        "def f():",
+        "class C {",
+        "}",
+        "\n",
+        "\n    ",
+        "// é\n",
+        "'",
+        "fn g() {",
+        "(",
+        prose(seed, 40),
+        "function h() {}",
+    ]
+    text = "".join(generator.choices(pieces, k=200)) + "x"
+    cut = split(Document(f"a.{generator.choice(['py', 'js', 'rs', 'cpp', 'rb'])}", text, format="code"), 64).passages
+    assert "".join(passage.text for passage in cut) == text and all(passage.text.strip() for passage in cut)

@@ -1,0 +1,236 @@
+import json
+import os
+import time
+
+import psutil
+import pytest
+
+import samples
+from servers import program
+from support import MODEL, by_keyword, config_file, counts, reasons, wait_until, write_files
+from whyrank.access import Caller
+from whyrank.engine import Engine
+from whyrank.extraction import extractor, packed
+from whyrank.extraction.extracted import Content, RefusedError
+from whyrank.extraction.formats import extract
+
+PAGE = """<title>Kitchen - Example Inc</title><header><a href="/">Zeppelin home</a></header><nav>Zeppelin menu</nav>
+<div class="has-sidebar"><ul class="sidebar"><li><a href="a">Zeppelin one</a><li><a href="b">Zeppelin two</a></ul>
+<h1>Kitchen manual</h1><h2>Baking</h2><p>The <a href="x">walnut</a> cake<br>needs an hour.<script>zeppelin()</script></div>
+<footer>Zeppelin Inc</footer>"""
+NOTEBOOK = {
+    "cells": [
+        {"cell_type": "markdown", "source": ["# Baking\n"]},
+        {
+            "cell_type": "code",
+            "source": "# oven\nbake()",
+            "outputs": [{"data": {"image/png": "zeppelin", "text/plain": ["walnut cake"]}}],
+        },
+    ]
+}
+TABLE = 'Name,Team,Note\nZoë,Café,"walnut, cake"\nKit,Ops,tea\n'
+
+
+def text_of(name, data):
+    return extract(Content(data if isinstance(data, bytes) else data.encode(), name.rpartition(".")[2])).text
+
+
+@pytest.fixture(scope="module")
+def shelf(tmp_path_factory):
+    files = {
+        "a.pdf": samples.pdf(["Contents.", "", "The walnut cake needs an hour."]),
+        "a.docx": samples.docx(),
+        "a.pptx": samples.pptx(),
+        "a.xlsx": samples.xlsx(),
+        "a.odt": samples.odt(),
+        "a.epub": samples.epub(),
+        "a.eml": samples.eml(),
+        "a.rtf": rb"{\rtf1\ansi{\fonttbl{\f0 Zeppelin;}}The {\b walnut} cake is cr\'e8me \u-10179?\u-8704?.\par}",
+        "a.csv": TABLE,
+        "a.html": PAGE,
+        "a.ipynb": json.dumps(NOTEBOOK),
+        "a.json": json.dumps({"dish": "crème\nwalnut cake"}),
+        "a.jsonl": '{"dish": "tea"}\n{"dish": "\\u0077alnut cake \\ud83d"}\n',
+        "a.md": "---\ntitle: Baking\ntags: [cake, no]\nversion: 3.10\npriority: 2\ntype: recipe\nreaders: [everyone]\n---\nA walnut.",
+        "scan.pdf": samples.scanned_pdf("The dolphin swims beside the boat."),
+        "locked.pdf": samples.locked_pdf(),
+        "locked.docx": b"\xd0\xcf\x11\xe0" + "EncryptedPackage".encode("utf-16-le"),
+        "locked.epub": samples.epub(encryption='<encryption><CipherReference URI="book/a%20.xhtml"/></encryption>'),
+        "cut.xlsx": samples.xlsx()[:900],
+        "cut.pdf": b"%PDF-1.4 and no more",
+        "~$a.docx": b"owner",
+    }
+    root = tmp_path_factory.mktemp("shelf")
+    with Engine(root / "index", model=MODEL, config=config_file(root, {}, ocr=False)) as engine:
+        engine.ingest(write_files(root / "files", files))
+        yield engine
+
+
+@pytest.mark.parametrize(
+    ("name", "title", "location", "text"),
+    [
+        ("a.pdf", "a.pdf", "page 3", "The walnut cake needs an hour."),
+        (
+            "a.docx",
+            "Kitchen manual > Baking",
+            "lines 1-5",
+            "# Kitchen manual\n\n## Baking\n\nThe walnut cake needs an hour.",
+        ),
+        (
+            "a.pptx",
+            "Kitchen manual > Baking",
+            "slide 3",
+            "## Baking\n\nThe walnut cake needs an hour.\n\nMention the zeppelin.",
+        ),
+        (
+            "a.xlsx",
+            "a.xlsx > Baking",
+            "rows 1-4",
+            "# Baking\nOven times\n\nDish; Minutes; Since\nDish: walnut cake; Minutes: 60; Since: 2026-01-01",
+        ),
+        ("a.odt", "Baking", "lines 1-3", "# Baking\n\nThe walnut cake needs an hour."),
+        ("a.epub", "Kitchen manual > Baking", "lines 5-7", "# Baking\n\nThe walnut cake needs an hour."),
+        ("a.rtf", "a.rtf", "line 1", "The walnut cake is crème 😀."),
+        (
+            "a.csv",
+            "a.csv",
+            "rows 1-3",
+            "Name; Team; Note\nName: Zoë; Team: Café; Note: walnut, cake\nName: Kit; Team: Ops; Note: tea",
+        ),
+        (
+            "a.html",
+            "Kitchen manual > Baking",
+            "lines 1-6",
+            "# Kitchen manual\n\n## Baking\n\nThe walnut cake\nneeds an hour.",
+        ),
+        ("a.ipynb", "Baking", "lines 1-10", "# Baking\n\n```\n# oven\nbake()\n```\n\n```\nwalnut cake\n```"),
+        ("a.json", "a.json", "lines 1-3", '{\n  "dish": "crème walnut cake"\n}'),
+        ("a.jsonl", "a.jsonl", "lines 1-2", '{"dish": "tea"}\n{"dish": "walnut cake ?"}'),
+    ],
+)
+def test_each_format_gives_its_text_title_and_place(shelf, name, title, location, text):
+    (hit,) = shelf.search("walnut", mode="keyword", where=f"path={name}")["results"]
+    assert (hit["title"], hit["location"], hit["text"]) == (title, location, text)
+
+
+def test_navigation_fonts_pictures_and_deleted_text_are_not_indexed(shelf):
+    assert sorted(by_keyword(shelf, "zeppelin", limit=20)) == ["a.docx", "a.eml", "a.pptx"]
+
+
+def test_a_mail_has_its_subject_people_and_attachments_but_no_secret_file(shelf):
+    (hit,) = shelf.search("walnut", mode="keyword", where="from=kitchen@example.com")["results"]
+    assert (hit["title"], by_keyword(shelf, "dolphin")) == ("Crème and baking", [])
+
+
+def test_front_matter_becomes_fields_as_written_and_grants_nothing(shelf):
+    where = ["tags=no", "version=3.10", "priority>=2", "type=recipe"]
+    assert by_keyword(shelf, "walnut", where=where) == by_keyword(shelf, "walnut", where="type=md") == ["a.md"]
+    assert by_keyword(shelf, "walnut", where="version=3.1") == []
+    assert shelf.search("walnut", caller=Caller("kit"))["results"] == []
+
+
+@pytest.mark.parametrize(
+    ("block", "fields"),
+    [
+        ('+++\nweight = 3\n[params]\nteam = "ops"\n+++\n', {"weight": 3, "params.team": "ops"}),
+        ("\ufeff---\r\ndraft: true\r\n---\r\n", {"draft": True}),
+        ("---\ntitle: a: b: [\n---\n", {}),
+        ("---\na: &a [x, x]\nb: &b [*a, *a]\nc: &c [*b, *c]\n---\n", {}),
+    ],
+)
+def test_front_matter_of_any_kind_leaves_the_file_readable(block, fields):
+    assert extract(Content(f"{block}Text.".encode(), "md")).fields == fields
+
+
+def test_what_cannot_be_read_shows_in_status_with_its_cause(shelf):
+    assert reasons(shelf.status()["sources"][0]) == {
+        "scan.pdf": 'scanned; OCR needs Tesseract and pip install ".[ocr]"',
+        "locked.pdf": "encrypted; it needs a password",
+        "locked.docx": "encrypted; it needs a password",
+        "locked.epub": "encrypted with DRM",
+        "cut.xlsx": "broken; not a valid XLSX file",
+        "cut.pdf": "broken; not a valid PDF file",
+        "~$a.docx": "generated file",
+    }
+
+
+def test_pages_and_rows_hold_in_excerpts_fetches_and_after_splitting_anew(engine, tmp_path):
+    table = "Item,Note\n" + "".join(f"item{row},{'walnut' if row == 150 else 'plain'}\n" for row in range(2, 300))
+    engine.ingest(write_files(tmp_path / "f", {"t.csv": table, "p.pdf": samples.pdf(["One.", "Two.", "A zeppelin."])}))
+    hit = engine.search("walnut", mode="keyword", max_tokens=180)["results"][0]
+    first = int(hit["location"].split()[1].partition("-")[0])
+    assert hit["text"].removeprefix("…").startswith(f"Item: item{first};")
+    page = engine.fetch("t.csv", offset=engine.fetch("t.csv", max_tokens=200)["next_offset"], max_tokens=200)
+    rows = [int(line.split("item")[1].partition(";")[0]) for line in page["text"].splitlines()]
+    assert (page["location"], engine.fetch("p.pdf")["location"]) == (f"rows {rows[0]}-{rows[-1]}", "pages 1-3")
+    engine.reindex(passage_tokens=400)
+    assert engine.search("zeppelin", mode="keyword")["results"][0]["location"] == "page 3"
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
+        lambda text: text.replace("\n", "\r").encode("utf-16"),
+        lambda text: text.replace(",", ";").replace('"walnut; cake"', "walnut, cake"),
+        lambda text: text.replace(",", "\t").replace('"walnut\t cake"', "walnut, cake"),
+        lambda text: "sep=|\n" + text.replace(",", "|").replace("walnut| ", "walnut, "),
+        lambda text: text.replace("\n", ",,\n") + ",,,,\n\n",
+        lambda text: text.replace(",", ", ").replace("walnut,  ", "walnut,\n"),
+    ],
+)
+def test_a_table_as_people_save_it_reads_like_a_clean_one(save):
+    assert text_of("t.csv", save(TABLE)) == text_of("t.csv", TABLE)
+
+
+def test_a_table_without_a_header_names_no_columns():
+    assert text_of("t.csv", "tea,1.5\ncake,2\n") == "tea; 1.5\ncake; 2\n"
+
+
+def test_a_page_that_is_laid_out_with_tables_and_deep_nesting_keeps_its_text():
+    page = (
+        "<table><tr><td><h1>Top</h1><table><tr><th>Item<td>Price</table></table>" + "<div>" * 3000 + "# not a heading"
+    )
+    assert text_of("p.html", page) == "# Top\n\nItem | Price\n\n\\# not a heading\n"
+
+
+def test_an_archive_that_unpacks_too_large_is_refused_unread(monkeypatch):
+    monkeypatch.setattr(packed, "LARGEST_UNPACKED_MB", 1)
+    with pytest.raises(RefusedError, match="larger than 1 MB when unpacked"):
+        text_of("a.docx", samples.packed({"word/document.xml": " " * 2_000_000}))
+
+
+@pytest.mark.parametrize(
+    ("limit", "value", "reason"),
+    [("MOST_SECONDS", 0.8, "takes over 0.8 s to read"), ("MOST_MEMORY_MB", 120, "needs over 120 MB of memory")],
+)
+def test_a_file_past_a_limit_is_skipped_once_and_the_others_are_read(
+    engine, tmp_path, monkeypatch, limit, value, reason
+):
+    monkeypatch.setattr(extractor, limit, value)
+    folder = write_files(tmp_path / "f", {"a.html": "<p>x" * 7_000_000, "b.html": "<p>Fine.", "c.md": "Fine."})
+    wait_until(lambda: time.time() - (folder / "c.md").stat().st_mtime > 0.05)
+    job = engine.ingest(folder)
+    assert (job["added"], reasons(job)) == (2, {"a.html": reason})
+    monkeypatch.setattr(extractor.Extractor, "start", None)
+    assert reasons(engine.ingest(folder)) == {"a.html": reason}
+
+
+def test_workers_end_with_the_engine(engine, tmp_path):
+    before = set(psutil.Process().children())
+    engine.ingest(write_files(tmp_path / "f", {"a.html": "<p>Fine."}))
+    workers = set(psutil.Process().children()) - before
+    engine.close()
+    assert workers and not any(worker.is_running() for worker in workers)
+
+
+def test_a_scan_is_read_once_ocr_is_there(configured, tmp_path):
+    pytest.importorskip("pytesseract", reason="Needs the ocr extra")
+    program("tesseract", "Debian's tesseract-ocr")
+    folder = write_files(tmp_path / "f", {"scan.pdf": samples.scanned_pdf("The dolphin swims beside the boat.")})
+    os.utime(folder / "scan.pdf", (1e9, 1e9))
+    assert configured(ocr=False).ingest(folder)["added"] == 0
+    assert "OCR failed" in reasons(configured(ocr="nonesuch").ingest(folder))["scan.pdf"]
+    engine = configured()
+    assert counts(engine.ingest(folder)) == (1, 0, 0, 0)
+    assert engine.fetch("scan.pdf")["text"] == "The dolphin swims beside the boat."

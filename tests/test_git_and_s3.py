@@ -1,0 +1,100 @@
+import os
+
+import pytest
+
+from samples import pdf
+from support import by_keyword, config_file, counts, indexed, reasons, stored_bytes, write_files
+from whyrank.engine import check
+
+repositories = pytest.mark.parametrize("world", ["git-local", "git-remote"], indirect=True)
+bucket = pytest.mark.parametrize("world", ["s3"], indirect=True)
+
+
+@repositories
+def test_only_the_branchs_committed_files_are_read(configured, world, index):
+    files = {
+        "a b\nc.md": "Odd name.",
+        "doc/paper.pdf": pdf(["A glacier."]),
+        ".env": "TOKEN=1",
+        "node_modules/x/y.js": "x",
+    }
+    write_files(world.root, files | {"draft.md": "Draft.", "big.txt": "version https://git-lfs.github.com/spec/v1\n"})
+    (world.root / "link.md").symlink_to("/etc/hosts")
+    world.commit()
+    world.git("checkout", "-b", "feature")
+    world.put(1, "Only on the feature branch.")
+    write_files(world.root, {"a b\nc.md": "Not committed."})
+    engine = configured(world.settings | {"exclude": "draft*", "link": "https://code.example/main/{path}"})
+    assert reasons(engine.ingest()) == {
+        ".env": "secret file",
+        "node_modules/": "dependency folder",
+        "draft.md": "excluded",
+        "big.txt": "stored in Git LFS",
+        "link.md": "symbolic link",
+    }
+    assert (indexed(index), engine.fetch("a b\nc.md")["text"]) == (["a b\nc.md", "doc/paper.pdf"], "Odd name.")
+    assert engine.search("glacier")["results"][0]["url"] == "https://code.example/main/doc/paper.pdf"
+
+
+@repositories
+def test_renames_and_rewritten_history_are_followed(configured, world, index):
+    world.put(1, "A walnut.")
+    world.put(2, "A pepper.")
+    engine = configured(world.settings)
+    engine.ingest()
+    world.git("mv", "1.md", "moved.md")
+    world.commit("--amend")
+    world.git("reflog", "expire", "--expire=now", "--all")
+    world.git("gc", "--prune=now")
+    assert (counts(engine.ingest()), indexed(index)) == ((1, 0, 1, 1), ["2.md", "moved.md"])
+    assert world.root.as_uri().encode() not in stored_bytes(index)
+    engine.forget(source="notes")
+    assert list(index.glob("source-*")) == []
+
+
+@pytest.mark.parametrize("world", ["git-local"], indirect=True)
+def test_a_file_dates_from_its_last_commit(configured, world, monkeypatch):
+    for number, day in ((1, "2020-01-01"), (2, "2024-01-01")):
+        monkeypatch.setenv("GIT_COMMITTER_DATE", f"{day}T12:00:00Z")
+        world.put(number, "A walnut." * number)
+    engine = configured(world.settings)
+    engine.ingest()
+    assert by_keyword(engine, "walnut", where="modified=2020-01-01") == ["1.md"]
+
+
+@repositories
+def test_a_branch_that_is_not_there_is_named(world, tmp_path):
+    world.put(1, "A walnut.")
+    (source,) = check(config_file(tmp_path, {"notes": world.settings | {"branch": "mian"}}))["sources"]
+    assert (source["ok"], "Check the key branch" in source["detail"]) == (False, True)
+
+
+@bucket
+def test_objects_are_chosen_by_prefix_and_globs_and_read_only_when_their_etag_moves(configured, world, index):
+    objects = {
+        "a/ü b+c.md": b"A walnut.",
+        "a/paper.pdf": pdf(["A glacier."]),
+        "a/": b"",
+        "a/x.csv": b"x",
+        "a/.env": b"x",
+    }
+    for key, body in (objects | {"ab.md": b"Outside."}).items():
+        world.client.put_object(Bucket=world.bucket, Key=world.prefix + key, Body=body)
+    engine = configured(world.settings | {"prefix": world.prefix + "a/", "include": ["*.md", "*.pdf"]})
+    assert reasons(engine.ingest()) == {"x.csv": "excluded", ".env": "secret file"}
+    assert indexed(index) == ["paper.pdf", "ü b+c.md"]
+    read = []
+    assert counts(engine.ingest(progress=lambda *step: read.append(step))) == (0, 0, 2, 0)
+    assert read == []
+
+
+@bucket
+def test_without_credentials_it_says_so_and_asks_nobody_else(world, tmp_path, monkeypatch, start_site):
+    metadata = start_site(tmp_path)
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("AWS_EC2_METADATA_SERVICE_ENDPOINT", metadata.url)
+    settings = {key: value for key, value in world.settings.items() if not key.endswith("_key")}
+    (source,) = check(config_file(tmp_path, {"notes": settings}))["sources"]
+    assert (source["detail"].startswith("It has no credentials."), metadata.statuses) == (True, [])

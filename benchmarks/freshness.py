@@ -38,24 +38,17 @@ def fill(db, rows, texts):
     db.execute("CREATE INDEX ON tickets (at); ANALYZE tickets")
 
 
-def memory_during_load(scratch, config, model):
-    """Of `whyrank ingest`, at each tenth of the rows."""
-    command = [
-        *WHYRANK,
-        "ingest",
-        "--index",
-        scratch / "index",
-        "--config",
-        config,
-        *(["--model", model] if model else []),
-    ]
+def memory_during_load(scratch, tickets):
+    """A first search by keyword reads the source and makes no vectors, so the model's memory is not in this."""
+    config = config_file(scratch / "patient", {"tickets": tickets}, deadline="1h")
+    command = [*WHYRANK, "search", "anchor", "--mode=keyword", "--index", scratch / "index", "--config", config]
     started, sizes = time.monotonic(), {}
     with (
         Engine(scratch / "index", config=config) as engine,
         subprocess.Popen(command, stdout=subprocess.DEVNULL) as load,
     ):
-        while load.poll() is None and not engine.sources()[0]["last_sync"]:
-            sizes[engine.sources()[0]["documents"] // 10_000] = psutil.Process(load.pid).memory_info().rss // 10**6
+        while load.poll() is None and not (source := engine.sources()[0])["last_sync"]:
+            sizes[source["documents"] // 10_000] = psutil.Process(load.pid).memory_info().rss // 10**6
             time.sleep(0.5)
         print(f"Read in {time.monotonic() - started:.0f} s. Resident MB by 10,000 rows: {list(sizes.values())}")
 
@@ -64,7 +57,7 @@ async def database(scratch, config, db):
     times = {"no change": [], "insert": [], "update": [], "delete": []}
     async with served("--index", scratch / "index", "--config", config) as client:
         await call(client, "search", query="anchor", mode="vector")
-        await call(client, "ingest")
+        await anyio.sleep(5)  # For the server's own first sync.
         for turn in range(ROUNDS):
             id_, word = 10**6 + turn, f"zeppelin{turn}x"
             for change, statement, expected in (
@@ -123,7 +116,9 @@ def main():
         fill(db, arguments.rows, arguments.texts)
         tickets = {"type": "sql", "url": url, "query": "select * from tickets", "text": "body", "cursor": "at"}
         config = config_file(scratch, {"tickets": tickets})
-        memory_during_load(scratch, config, arguments.model)
+        memory_during_load(scratch, tickets)
+        with Engine(scratch / "index", config=config, model=arguments.model) as engine:
+            engine.ingest()
         header("Through MCP, unless it is a command", "Median, ms", "Worst, ms")
         anyio.run(database, scratch, config, db)
         if arguments.files:

@@ -267,12 +267,3 @@ def test_luck_passes_for_a_real_gain_no_more_often_than_the_interval_allows():
     draws = (np.random.default_rng(seed).random((30, 40)) for seed in range(200))
     gains = (paired_gain(held_out_scores(scores, np.zeros(30)), scores[0], WIDENING) for scores in draws)
     assert sum(gain["low"] > 0 for gain in gains) <= 5
-
-
-def test_an_index_of_the_first_format_opens_whole(engine, open_engine, index):
-    engine.ingest(documents=inline({"memo": "walnut"}))
-    before = engine.search("walnut")
-    engine.close()
-    catalog_rows(index, "ALTER TABLE spaces DROP COLUMN tuning")
-    catalog_rows(index, "PRAGMA user_version = 1")
-    assert open_engine().search("walnut") == before

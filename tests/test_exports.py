@@ -83,3 +83,24 @@ def test_in_a_folder_rows_go_by_their_file_and_other_files_stay_whole(configured
     write_files(tmp_path / "exports", {"a.csv": CSV, "b.jsonl": JSONL, "notes.md": "Notes."})
     configured({"path": "exports", "id": "key", "text": "body"}).ingest()
     assert indexed(index) == ["a.csv/007", "a.csv/8", "b.jsonl/007", "b.jsonl/8", "notes.md"]
+
+
+def test_numbers_and_dates_as_spreadsheets_write_them_compare_or_get_a_note(export):
+    cells = [
+        "1250.5;2026-03-14",
+        "1.250,50;14.03.2026",
+        "$1,250.50;14 Mar 2026",
+        "1\xa0250,5;2026/03/14",
+        "1,250;03/04/2026",
+    ]
+    engine = export(
+        "t.csv",
+        "key;subject;body;PRICE;Opened\n" + "".join(f"{n};;walnut {n};{cell}\n" for n, cell in enumerate(cells)),
+    )
+    engine.ingest()
+    reply = engine.search("walnut", mode="keyword", where=["price>1250", "opened=2026-03-14"])
+    assert sorted(hit["document"] for hit in reply["results"]) == ["0", "1", "2", "3"]
+    assert reply["notes"] == [
+        "The filter cannot compare values of PRICE such as '1,250'. Each must be a number such as 1234.5.",
+        "The filter cannot compare values of Opened such as '03/04/2026'. Each must be a date such as 2026-10-01.",
+    ]

@@ -15,7 +15,7 @@ from whyrank.extraction.extracted import Content, RefusedError
 from whyrank.extraction.formats import extract
 
 PAGE = """<title>Kitchen - Example Inc</title><header><a href="/">Zeppelin home</a></header><nav>Zeppelin menu</nav>
-<div class="has-sidebar"><ul class="sidebar"><li><a href="a">Zeppelin one</a><li><a href="b">Zeppelin two</a></ul>
+<div class="has-sidebar"><ul class="sidebar"><li><a href="a">Zeppelin</a><li><a href="b">Zeppelin</a></ul>
 <h1>Kitchen manual</h1><h2>Baking</h2><p>The <a href="x">walnut</a> cake<br>needs an hour.<script>zeppelin()</script></div>
 <footer>Zeppelin Inc</footer>"""
 NOTEBOOK = {
@@ -133,7 +133,7 @@ def test_front_matter_becomes_fields_as_written_and_grants_nothing(shelf):
     ("block", "fields"),
     [
         ('+++\nweight = 3\n[params]\nteam = "ops"\n+++\n', {"weight": 3, "params.team": "ops"}),
-        ("\ufeff---\r\ndraft: true\r\n---\r\n", {"draft": True}),
+        ("\ufeff--- \r\ndraft: true\r\n--- \r\n", {"draft": True}),
         ("---\ntitle: a: b: [\n---\n", {}),
         ("---\na: &a [x, x]\nb: &b [*a, *a]\nc: &c [*b, *c]\n---\n", {}),
     ],

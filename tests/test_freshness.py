@@ -8,7 +8,7 @@ from datetime import datetime
 
 import pytest
 
-from support import MODEL, by_keyword, call, catalog_rows, config_file, served, wait_until, whyrank, write_files
+from support import MODEL, by_keyword, call, catalog_rows, served, wait_until, whyrank, write_files
 from whyrank.connectors.sql import SqlConnector
 from whyrank.records import Source
 from whyrank.settings import Settings

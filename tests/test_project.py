@@ -1,13 +1,18 @@
 """The layout, the packaging and the docs."""
 
+import os
 import re
 import subprocess
 import sys
+import tomllib
 import zipfile
+from importlib.metadata import entry_points
 
+import anyio
 import pytest
 
-from support import ROOT
+from samples import packed, pdf
+from support import MODEL, ROOT, call, served, whyrank_json, write_files
 from whyrank.cli.parser import build_parser
 from whyrank.config import load_config
 from whyrank.tools.definitions import DEFINITIONS
@@ -61,6 +66,50 @@ def test_the_config_example_loads(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     (tmp_path / "whyrank.toml").write_text(example("sources.md", "toml"))
     assert load_config(tmp_path / "whyrank.toml").sources["handbook"].path == str(tmp_path / "handbook")
+
+
+def test_the_connectors_page_has_a_valid_config_for_each_type(tmp_path, monkeypatch):
+    text = "\n".join(
+        re.findall(r"```toml\n(\[sources.*?)```", page("connectors.md").partition("## Writing")[0], re.DOTALL)
+    )
+    for name in re.findall(r"\$\{(\w+)", text):
+        monkeypatch.setenv(name, "value")
+    (tmp_path / "whyrank.toml").write_text(text)
+    types = {source.type for source in load_config(tmp_path / "whyrank.toml").sources.values()}
+    assert types == {point.name for point in entry_points(group="whyrank.connectors")}
+
+
+def test_the_example_connector_works_once_it_is_installed(tmp_path):
+    """It also prints, and writes to descriptor 1, which must never reach an MCP client."""
+    code, guide = example("connectors.md", "python"), page("connectors.md").partition("## Writing")[2]
+    project, config = re.findall(r"```toml\n(.*?)```", guide, re.DOTALL)
+    ((group, points),) = tomllib.loads(project)["project"]["entry-points"].items()
+    ((name, target),) = points.items()
+    noise = "\nimport os\nread = ZipConnector.read\n"
+    noise += "ZipConnector.read = lambda *given: (print('a'), os.write(1, b'b'), read(*given))[2]"
+    files = {
+        target.partition(":")[0] + ".py": code,
+        "example-1.dist-info/METADATA": "Metadata-Version: 2.1\nName: example\nVersion: 1\n",
+        "example-1.dist-info/entry_points.txt": f"[{group}]\n{name} = {target}\n",
+        "whyrank.toml": config,
+        "handbook.zip": packed({"a.md": "A walnut.", "b.pdf": pdf(["A zeppelin."]), "empty/": ""}),
+    }
+    write_files(tmp_path, files)
+    flags = ["--config", tmp_path / "whyrank.toml", "--index", tmp_path / "index", "--model", MODEL]
+    env = os.environ | {"PYTHONPATH": str(tmp_path)}
+    assert len(code.splitlines()) < 50
+    assert (whyrank_json("check", *flags, env=env)["ok"], whyrank_json("ingest", *flags, env=env)["added"]) == (True, 2)
+
+    async def ask():
+        async def note(message):
+            strays.append(message)
+
+        async with served(*flags, env=env, message_handler=note) as client:
+            return await call(client, "search", query="zeppelin pepper", mode="keyword", max_age="0s")
+
+    strays = []
+    write_files(tmp_path, {"handbook.zip": packed({"a.md": "A pepper."}), next(iter(files)): code + noise})
+    assert ([hit["text"] for hit in anyio.run(ask)["results"]], strays) == (["A pepper."], [])
 
 
 @pytest.mark.slow

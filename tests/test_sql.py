@@ -98,7 +98,7 @@ def test_postgres_types_become_ids_fields_and_readers(configured, world):
     id_ = uuid.uuid4()
     query = (
         f"select '{id_}'::uuid as \"Key\", 'Subject' as subject, '100% of a:b' as body, array['user:kit'] as readers,"
-        ' 2.50::numeric as price, array[1, 2] as sizes, \'{"team": {"name": "ops"}}\'::jsonb as extra, true as "is open?",'
+        ' 2.50::numeric as price, array[1,2] sizes, \'{"team": {"name": "ops"}}\'::jsonb as extra, true as "is open?",'
         " date '2026-03-04' as at, '\\x00'::bytea as blob, null as nothing -- the end\n;"
     )
     engine = configured(world.settings | {"query": query, "id": "Key", "title": "subject"})

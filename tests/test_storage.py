@@ -274,3 +274,24 @@ def test_a_closed_engine_says_so(engine):
     engine.close()
     with pytest.raises(ClosedError):
         engine.search("walnut")
+
+
+@pytest.mark.parametrize("older", [1, 2])
+def test_an_index_of_an_earlier_format_is_migrated_whole(engine, open_engine, index, handbook, older):
+    def schema(folder):
+        tables = catalog_rows(folder, "SELECT name FROM sqlite_schema ORDER BY name")
+        return {name: catalog_rows(folder, f"PRAGMA table_info({name})") for (name,) in tables}
+
+    engine.ingest(handbook, documents=inline({"memo": "A walnut."}))
+    before, fresh = engine.search("walnut invoice"), schema(index)
+    engine.close()
+    undoing = [
+        f"ALTER TABLE sources DROP COLUMN {name}" for name in ("last_attempt", "failures", "last_run", "fingerprint")
+    ]
+    undoing += ["ALTER TABLE sources RENAME COLUMN not_before TO next_sync", "DROP INDEX documents_by_url"]
+    undoing += ["ALTER TABLE spaces DROP COLUMN tuning"] * (older == 1) + [f"PRAGMA user_version = {older}"]
+    for statement in undoing:
+        catalog_rows(index, statement)
+    migrated = open_engine()
+    assert (migrated.search("walnut invoice"), schema(index)) == (before, fresh)
+    assert migrated.ingest()["unchanged"] == 5

@@ -130,7 +130,8 @@ class Sqlite(World):
 
     def put(self, number, text, at=None):
         self.run(
-            "INSERT INTO notes (id, body, at) VALUES (?, ?, ?) ON CONFLICT (id) DO UPDATE SET body = excluded.body, at = excluded.at",
+            "INSERT INTO notes (id, body, at) VALUES (?, ?, ?)"
+            " ON CONFLICT (id) DO UPDATE SET body = excluded.body, at = excluded.at",
             number,
             text,
             at or _now(),

@@ -5,6 +5,7 @@ import os
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from types import TracebackType
 from typing import Any, Self, TypeAlias
@@ -59,6 +60,7 @@ from whyrank.retrieval.status import source_notes, source_statuses, status
 from whyrank.scheduling import Scheduler
 from whyrank.stores.catalog import Db
 from whyrank.stores.index import Index
+from whyrank.stores.jobs import Report
 from whyrank.stores.sources import all_sources
 from whyrank.stores.spaces import active_space, store_tuning
 from whyrank.sync.connections import Connections
@@ -263,6 +265,7 @@ class Engine:
             self._watcher = Watcher(self._index, self._registry, self._syncer, has_read_folders)
             self._scheduler = Scheduler(self._index, self._registry, self._syncer) if self._config.sources else None
             self._fresh.start_serving(has_read_folders)
+            self._backlog.expects_urgent_writes = any(s.type != "folder" for s in self._config.sources.values())
             self._backlog.wake()
 
     def reindex(
@@ -350,7 +353,7 @@ class Engine:
             yield db, self._view(db, caller)
 
     def _read_sources(self, sync: SyncOptions, wait: float | None = None) -> None:
-        self._fresh.read_new_sources(math.inf if wait is None else wait)
+        self._fresh.read_new_sources(math.inf if wait is None else wait, replace(sync, report=Report()))
         if parts := self._registry.folder_parts(only_unread=not self._registry.paths):
             self._syncer.sync(parts, sync)
             if sync.report.errors and self._registry.paths:

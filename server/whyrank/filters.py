@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from fnmatch import fnmatchcase
@@ -17,6 +18,11 @@ OPERATOR_CHARACTERS = "=!<>~"
 CONDITION = re.compile(r"([^=!<>~]+)(!=|>=|<=|==|=|>|<|~)(?![=<>~])(.*)", re.DOTALL)
 NUMBER = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
 DAY = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
+MAY_BE_LOCAL = re.compile(r"(?=.*\d)[\w\s.,/:$€£-]{2,30}")
+WITH_A_POINT = re.compile(r"-?(?:\d{1,3}(?:[, ]\d{3})+\.\d+|\d{1,3}(?:,\d{3}){2,}|\d{1,3}(?: \d{3})+|\d+(?:\.\d+)?)")
+WITH_A_COMMA = re.compile(r"-?(?:\d{1,3}(?:[. ]\d{3})+,\d+|\d+,(?:\d{1,2}|\d{4,}))")
+LOCAL_DAYS = ("%d.%m.%Y", "%Y/%m/%d", "%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y")
+HAS_A_YEAR = re.compile(r"\d{4}/\d\d?/\d\d?|[\w., ]{4,14}[. ]\d{4}")
 SECONDS_A_DAY = 86400
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -34,6 +40,14 @@ class Value:
         text = normalize("NFC", str(value).strip())
         number = float(text) if NUMBER.fullmatch(text) else math.nan
         return cls(text.casefold(), number if math.isfinite(number) else None, _instant(text))
+
+    @classmethod
+    def of_field(cls, value: Scalar) -> "Value":
+        """A stored value may also be written as spreadsheets write it, where that can mean only one thing."""
+        plain = cls.of(value)
+        if plain.number is not None or plain.instant is not None or not MAY_BE_LOCAL.fullmatch(plain.text):
+            return plain
+        return cls(plain.text, _local_number(plain.text), _local_day(plain.text))
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,6 +107,22 @@ def matches_glob(pattern: str, text: str) -> bool:
 
 def format_instant(seconds: float) -> str:
     return (EPOCH + timedelta(seconds=int(seconds))).isoformat().replace("+00:00", "Z")
+
+
+def _local_number(text: str) -> float | None:
+    """Not 1,234, which may be either."""
+    text = normalize("NFKC", text).strip("$€£ ")
+    if WITH_A_POINT.fullmatch(text):
+        return float(re.sub("[, ]", "", text))
+    return float(re.sub("[. ]", "", text).replace(",", ".")) if WITH_A_COMMA.fullmatch(text) else None
+
+
+def _local_day(text: str) -> float | None:
+    """Not 01/02/2024, which may be either."""
+    for form in LOCAL_DAYS if HAS_A_YEAR.fullmatch(text) else ():
+        with suppress(ValueError):
+            return datetime.strptime(text, form).replace(tzinfo=UTC).timestamp()
+    return None
 
 
 def _instant(text: str) -> float | None:

@@ -5,7 +5,8 @@ import re
 import unicodedata
 
 FRONT_MATTER = re.compile(
-    r"---\n(?P<yaml>[\w\"'#].{0,10000}?)\n(?:---|\.\.\.)(?:\n|\Z)|\+\+\+\n(?P<toml>.{1,10000}?)\n\+\+\+(?:\n|\Z)",
+    r"(?:---[ \t]*\n(?P<yaml>[\w\"'#].{0,10000}?)\n(?:---|\.\.\.)|\+\+\+[ \t]*\n(?P<toml>.{1,10000}?)\n\+\+\+)"
+    r"[ \t]*(?:\n|\Z)",
     re.DOTALL,
 )
 

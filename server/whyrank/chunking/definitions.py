@@ -32,7 +32,7 @@ WRAPPERS = frozenset(
     variable_declaration""".split()  # noqa: SIM905
 )
 FUNCTION_VALUES = frozenset({"arrow_function", "function_expression", "generator_function"})
-PREAMBLES = frozenset({"comment", "line_comment", "block_comment", "attribute_item", "decorator"})
+PREAMBLES = ("comment", "attribute_item", "decorator")
 
 
 class _Mark(NamedTuple):
@@ -97,7 +97,7 @@ def _marks(code: bytes, node: Any, trail: tuple[tuple[int, str], ...], size: int
             preamble = None
         is_long = depth > 0 and child.end_byte - child.start_byte > size
         previous_line, last_line = last_line, end_line - (end_column == 0)
-        if child.type in PREAMBLES:
+        if child.type.endswith(PREAMBLES):
             preamble = line if preamble is None and line > previous_line else preamble
             continue
         definition, name = _definition(code, child)

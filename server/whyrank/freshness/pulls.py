@@ -2,6 +2,7 @@
 
 import threading
 from concurrent.futures import Future, wait
+from dataclasses import replace
 
 from whyrank.access import Part, Scope
 from whyrank.durations import parse_duration
@@ -33,7 +34,9 @@ class Pulls:
     def min_age(self, source: Source) -> float:
         return parse_duration(self._registry.settings(source).min_age)
 
-    def pull(self, ages: dict[Part, float], deadline: Deadline, keeping: float = 0) -> list[Part]:
+    def pull(
+        self, ages: dict[Part, float], deadline: Deadline, keeping: float = 0, options: SyncOptions | None = None
+    ) -> list[Part]:
         """Returns what is still being read. A sync under way is shared, and repeated if it began too early."""
         tried: dict[Part, Future[None]] = {}
         while True:
@@ -43,7 +46,10 @@ class Pulls:
                 for p in ages
                 if p.source in sources and self._is_due(sources[p.source], p, ages[p], deadline.asked_at)
             ]
-            syncs = {part: tried.get(part) or self._start(part, ages[part], deadline.asked_at, tried) for part in due}
+            syncs = {
+                part: tried.get(part) or self._start(part, ages[part], deadline.asked_at, options, tried)
+                for part in due
+            }
             waiting = [part for part in due if part not in tried or not tried[part].done()]
             if not waiting or not deadline.left(keeping):
                 return waiting
@@ -59,9 +65,15 @@ class Pulls:
         has_just_failed = source.error and last_try > now
         return self.is_stale(source, part, age, now) and not is_resting and not has_just_failed
 
-    def _start(self, part: Part, age: float, now: float, own: dict[Part, Future[None]]) -> Future[None]:
+    def _start(
+        self, part: Part, age: float, now: float, options: SyncOptions | None, own: dict[Part, Future[None]]
+    ) -> Future[None]:
         with self._lock:
             if part not in self._started or self._started[part].done():
-                options = SyncOptions(is_hurried=True, is_wanted=lambda source: self._is_due(source, part, age, now))
+                options = replace(
+                    options or SyncOptions(),
+                    is_hurried=True,
+                    is_wanted=lambda source: self._is_due(source, part, age, now),
+                )
                 own[part] = self._started[part] = self._syncer.start([part], options)
             return self._started[part]

@@ -69,9 +69,10 @@ class FreshSearch:
                 if self._registry.settings(source).live or not part.is_live:
                     self._live.warm_up(source)
 
-    def read_new_sources(self, seconds: float) -> None:
+    def read_new_sources(self, seconds: float, options: SyncOptions) -> None:
         """Those, other than folders, that were never read."""
-        self._pulls.pull(self._unread(self._registry.scope()), Deadline(max(seconds, self._registry.config.deadline)))
+        deadline = Deadline(max(seconds, self._registry.config.deadline))
+        self._pulls.pull(self._unread(self._registry.scope()), deadline, options=options)
 
     @contextmanager
     def answered(self, caller: Caller, arguments: SearchArguments, patience: Patience) -> Iterator[Trace]:

@@ -117,6 +117,7 @@ class Backlog:
         self._failure: tuple[float, WhyrankError] | None = None
         self._is_waiting_for_model = False
         self._idle_at: object = None
+        self.expects_urgent_writes = False
 
     def wake(self) -> None:
         self._woken.set()
@@ -199,6 +200,11 @@ class Backlog:
             self._rounds.release()
             erase_unused_vectors(self._index)
             keep_up(self._index, space.id, is_idle=True)
+            if self.expects_urgent_writes and space.model:
+                # Opening the table takes a second, which the search that pulls the first change would otherwise share.
+                if self._models.embedder(space, POLL_SECONDS) is None:
+                    return 0
+                self._index.vector_table(space)
             self._idle_at = moment
             return IDLE_SECONDS
         embedder = self._models.embedder(space, POLL_SECONDS)

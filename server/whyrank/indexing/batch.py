@@ -26,7 +26,7 @@ class Batch:
             (source, document.id),
         ).fetchone()
         is_unchanged = stored is not None and stored["digest"] == prepared.digest
-        stated = Value.of(str(document.metadata.get("modified"))).instant
+        stated = Value.of_field(str(document.metadata.get("modified"))).instant
         fallback = stored["modified"] if is_unchanged else time.time()
         modified = next(moment for moment in (stated, document.modified, fallback) if moment is not None)
         columns = {
@@ -88,7 +88,7 @@ class Batch:
         rows = []
         for name, given in fields.items():
             for item in given if isinstance(given, list) else [] if given is None else [given]:
-                value = Value.of(item)
+                value = Value.of_field(item)
                 rows.append((document, name, value.text, value.number, value.instant, not isinstance(item, str)))
         self.db.executemany("INSERT OR IGNORE INTO fields VALUES (?, ?, ?, ?, ?, ?)", rows)
 

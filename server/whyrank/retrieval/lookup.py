@@ -1,6 +1,7 @@
 """From the names that callers use to rows of the catalog. What lies outside the view does not exist."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from sqlite3 import Row
 from unicodedata import normalize
 from urllib.parse import quote
@@ -8,7 +9,7 @@ from urllib.parse import quote
 from whyrank.access import View
 from whyrank.chunking.places import location
 from whyrank.errors import InvalidInputError, NotFoundError, choices
-from whyrank.filters import BUILT_IN_FIELDS
+from whyrank.filters import BUILT_IN_FIELDS, Condition
 from whyrank.paths import resolve_path
 from whyrank.records import Source
 from whyrank.stores.catalog import Db, as_json
@@ -63,9 +64,13 @@ def field_names(db: Db, view: View) -> list[str]:
     return sorted(names)
 
 
-def check_fields(db: Db, view: View, names: Sequence[str]) -> None:
-    if unknown := [name for name in names if not _has_field(db, view, name)]:
-        raise InvalidInputError(f"Unknown field {choices(unknown)}. Valid ones: {choices(field_names(db, view))}.")
+def on_known_fields(db: Db, view: View, conditions: Sequence[Condition]) -> tuple[Condition, ...]:
+    """A name that no field has as it is written stands for the one that differs only in case."""
+    unknown = [condition.field for condition in conditions if not _has_field(db, view, condition.field)]
+    known = {name.casefold(): name for name in field_names(db, view)} if unknown else {}
+    if missing := [name for name in unknown if name.casefold() not in known]:
+        raise InvalidInputError(f"Unknown field {choices(missing)}. Valid ones: {choices(field_names(db, view))}.")
+    return tuple(replace(c, field=known[c.field.casefold()]) if c.field in unknown else c for c in conditions)
 
 
 def find_document(db: Db, view: View, name: str, source: str | None) -> tuple[Row, Row | None] | None:

@@ -24,7 +24,7 @@ from whyrank.retrieval.hints import no_match_hint
 from whyrank.retrieval.hits import build_reply
 from whyrank.retrieval.keyword_list import KeywordList
 from whyrank.retrieval.live_lists import LiveAnswer, LiveLists
-from whyrank.retrieval.lookup import check_fields, only_sources
+from whyrank.retrieval.lookup import on_known_fields, only_sources
 from whyrank.retrieval.match import judge_match
 from whyrank.retrieval.ranking import Ranking
 from whyrank.retrieval.reranking import NotRerankedError, Patience, Reranking
@@ -92,8 +92,7 @@ class Searcher:
         patience: Patience,
         answers: Sequence[LiveAnswer] = (),
     ) -> Candidates:
-        conditions = tuple(map(parse_condition, arguments.where))
-        check_fields(db, view, [condition.field for condition in conditions])
+        conditions = on_known_fields(db, view, list(map(parse_condition, arguments.where)))
         named = only_sources(db, view, arguments.sources)
         allowed = snapshot.passages.select(db, named.indexed, conditions)
         background = snapshot.passages.select(db, view.indexed)
@@ -102,7 +101,8 @@ class Searcher:
             live.add(answer, named, conditions)
         if new := live.new_passages:
             allowed, background = (snapshot.passages.widened(selection, new) for selection in (allowed, background))
-        notes, ready = list(notes), int(np.count_nonzero(snapshot.has_vector & allowed.mask))
+        notes = notes + snapshot.passages.filter_notes(db, named.indexed, conditions)
+        ready = int(np.count_nonzero(snapshot.has_vector & allowed.mask))
         if arguments.rerank:
             self.reranking.start(snapshot.space)
         keyword, vector = KeywordList(snapshot, arguments.query, allowed, background), None

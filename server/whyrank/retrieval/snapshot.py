@@ -55,6 +55,7 @@ class Passages:
     sources: Integers
     slots: Integers
     _selections: dict[object, Selection] = field(default_factory=dict)
+    _filter_notes: dict[object, list[str]] = field(default_factory=dict)
 
     def rows_of(self, ids: Sequence[int]) -> Integers:
         """The ids must be present."""
@@ -70,6 +71,17 @@ class Passages:
         mask = selection.mask.copy()
         mask[self.rows_of(passages)] = True
         return Selection(mask, selection.by, selection.ids, passages)
+
+    def filter_notes(self, db: Db, view: View, conditions: tuple[Condition, ...]) -> list[str]:
+        """A filter passes over the values that it cannot compare, and the caller must know."""
+        notes = []
+        for condition in conditions:
+            kind = "instant" if condition.period else "number" if condition.value.number is not None else None
+            if kind and condition.field != "modified" and (kind == "instant" or condition.operator[0] in "<>"):
+                if (view, condition.field, kind) not in self._filter_notes:
+                    self._filter_notes[view, condition.field, kind] = _incomparable(db, view, condition.field, kind)
+                notes += self._filter_notes[view, condition.field, kind]
+        return list(dict.fromkeys(notes))
 
     def select(self, db: Db, view: View, conditions: tuple[Condition, ...] = ()) -> Selection:
         if selection := self._selections.get((view, conditions)):
@@ -116,6 +128,21 @@ class Snapshots:
             (waiting,) = integer_columns(db, ["slot"], "vector_queue WHERE space = ?", (space.id,))
             self._latest = Snapshot(state, passages, keywords, space, ~np.isin(passages.slots, waiting))
             return self._latest
+
+
+def _incomparable(db: Db, view: View, name: str, kind: str) -> list[str]:
+    visible = in_view(view)
+    found = db.execute(
+        "SELECT f.text FROM fields AS f CROSS JOIN documents AS d ON d.id = f.document"
+        f" WHERE f.name = ? AND f.{kind} IS NULL AND f.text != '' AND {visible.text} LIMIT 1",
+        (name, *visible.parameters),
+    ).fetchone()
+    wanted = "a date such as 2026-10-01" if kind == "instant" else "a number such as 1234.5"
+    return (
+        [f"The filter cannot compare values of {name} such as {found[0][:40]!r}. Each must be {wanted}."]
+        if found
+        else []
+    )
 
 
 def _passages(db: Db, state: State, last: Snapshot | None) -> Passages:

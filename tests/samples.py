@@ -5,15 +5,19 @@ import zipfile
 from email.message import EmailMessage
 
 
-def pdf(pages, trailer=b""):
-    objects = [b"<< /Type /Catalog /Pages 2 0 R >>", b"", b"<< /Type /Font /Subtype /Type1 /BaseFont /Helvetica >>"]
+def pdf(pages, trailer=b"", page=b"", catalog=b""):
+    objects = [
+        b"<< /Type /Catalog /Pages 2 0 R %s >>" % catalog,
+        b"",
+        b"<< /Type /Font /Subtype /Type1 /BaseFont /Helvetica >>",
+    ]
     kids = []
     for text in pages:
         lines = b" ".join(b"(%s) '" % line.encode() for line in text.splitlines())
         stream = b"BT /F1 18 Tf 22 TL 40 760 Td %s ET" % lines
         objects.append(b"<< /Length %d >>\nstream\n%s\nendstream" % (len(stream), stream))
-        page = b"<< /Type /Page /Parent 2 0 R /MediaBox [0 0 612 792] /Resources << /Font << /F1 3 0 R >> >> /Contents %d 0 R >>"
-        objects.append(page % len(objects))
+        frame = b"<< /Type /Page /Parent 2 0 R /MediaBox [0 0 612 792] /Resources << /Font << /F1 3 0 R >> >> /Contents %d 0 R %s >>"
+        objects.append(frame % (len(objects), page))
         kids.append(b"%d 0 R" % len(objects))
     objects[1] = b"<< /Type /Pages /Count %d /Kids [%s] >>" % (len(kids), b" ".join(kids))
     body, table = b"%PDF-1.4\n", b"0000000000 65535 f \n"
@@ -129,6 +133,13 @@ def packed(files):
                 archive.writestr(name, content)
 
     return _saved(save)
+
+
+def edited(archive, name, old, new):
+    with zipfile.ZipFile(io.BytesIO(archive)) as given:
+        files = {member: given.read(member) for member in given.namelist()}
+    assert old.encode() in files[name]
+    return packed(files | {name: files[name].replace(old.encode(), new.encode(), 1)})
 
 
 def _saved(save):

@@ -1,9 +1,13 @@
+import json
+import os
+import subprocess
 import sys
 
+import psutil
 import pytest
 
 from servers import program
-from support import by_keyword, config_file, counts, indexed, write_files
+from support import MODEL, WHYRANK, by_keyword, config_file, counts, indexed, wait_until, write_files
 from whyrank.engine import check
 
 scripted = pytest.mark.parametrize("world", ["airbyte"], indirect=True)
@@ -72,3 +76,36 @@ def test_docker_run_gets_the_files_through_a_volume(configured, world, tmp_path)
     script = f"#!{sys.executable}\nCOMMAND = {world.settings['command']}{FAKE_DOCKER}"
     (write_files(tmp_path / "bin", {"docker": script}) / "docker").chmod(0o755)
     assert counts(configured(world.settings | {"command": "bin/docker run --rm IMAGE"}).ingest()) == (1, 0, 0, 0)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="POSIX signals")
+@pytest.mark.parametrize("command", ["ingest", "serve"])
+def test_a_stop_signal_ends_the_program_and_removes_its_config(tmp_path, index, command):
+    waiting = {
+        "type": "airbyte",
+        "command": ["sh", "-c", "sleep 600 & echo $! > pid; wait"],
+        "config": {"token": "t0ken-1234"},
+    }
+    flags = ["--index", index, "--config", config_file(tmp_path, {"notes": waiting}), "--model", MODEL]
+    env = os.environ | {"TMPDIR": str(write_files(tmp_path / "tmp", {}))}
+    with subprocess.Popen(
+        [*WHYRANK, command, *flags], env=env, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL
+    ) as run:
+        sleeper = psutil.Process(
+            int(wait_until(lambda: (tmp_path / "pid").exists() and (tmp_path / "pid").read_text()))
+        )
+        assert list((tmp_path / "tmp").rglob("config.json"))
+        run.terminate()
+        run.wait()
+    wait_until(lambda: not sleeper.is_running() or sleeper.status() == psutil.STATUS_ZOMBIE)
+    assert list((tmp_path / "tmp").rglob("config.json")) == []
+
+
+def test_a_token_that_the_source_renews_or_takes_as_a_flag_is_hidden(tmp_path):
+    renewal = {"type": "CONTROL", "control": {"connectorConfig": {"config": {"access_token": "renewed-t0ken"}}}}
+    write_files(
+        tmp_path, {"s.py": f"import sys; print({json.dumps(renewal)!r}); sys.exit(f'renewed-t0ken {{sys.argv[1:4]}}')"}
+    )
+    settings = {"type": "airbyte", "command": f"{sys.executable} s.py --token flag-t0ken API_KEY=env-t0ken"}
+    (source,) = check(config_file(tmp_path, {"notes": settings}))["sources"]
+    assert source["detail"].endswith("*** ['--token', '***', 'API_KEY=***'].")

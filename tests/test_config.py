@@ -63,3 +63,10 @@ def test_secrets_are_hidden_in_every_spelling(tmp_path, monkeypatch):
     text = "flag-value-1 a-private-host t0ken/with+signs t0ken%2Fwith%2Bsigns postgres p@ss-word"
     assert secrets.hide(text) == "*** ${PLAIN} ${CRM_TOKEN} *** *** ***"
     assert secrets.hide_in_document(text) == "*** a-private-host *** *** postgres ***"
+
+
+def test_a_variable_that_only_another_source_needs_does_not_stop_a_search_of_paths(open_engine, handbook, tmp_path):
+    config = config_file(tmp_path, {"notes": SQL | {"url": "${NOT_SET_ANYWHERE}"}})
+    assert open_engine(config=config, paths=handbook).ingest()["added"] == 5
+    with pytest.raises(InvalidInputError, match=r"sources\.notes\.url: The environment variable NOT_SET_ANYWHERE"):
+        open_engine(config=config)

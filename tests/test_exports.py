@@ -104,3 +104,18 @@ def test_numbers_and_dates_as_spreadsheets_write_them_compare_or_get_a_note(expo
         "The filter cannot compare values of PRICE such as '1,250'. Each must be a number such as 1234.5.",
         "The filter cannot compare values of Opened such as '03/04/2026'. Each must be a date such as 2026-10-01.",
     ]
+
+
+def test_columns_of_one_name_are_all_kept(export):
+    engine = export("t.csv", "key,subject,body,body,label,label,\n1,A,First.,Second.,x,y,z\n")
+    engine.ingest()
+    page = engine.fetch("1")
+    assert (page["text"], page["metadata"]) == ("First.\n\nSecond.", {"key": "1", "label": ["x", "y"], "column 7": "z"})
+
+
+def test_one_stray_file_in_a_folder_holds_up_no_other(configured, tmp_path):
+    write_files(tmp_path / "exports", {"a.csv": CSV, "other.csv": "x,y\n1,2\n"})
+    engine = configured({"path": "exports", "id": "key", "text": "body"})
+    assert "which is no column" in reasons(engine.ingest())["other.csv/"]
+    write_files(tmp_path / "exports", {"a.csv": CSV.replace("8,Tea,Hot.,1\n", "")})
+    assert counts(engine.ingest()) == (0, 0, 1, 1)

@@ -1,6 +1,8 @@
 import json
 import os
 import time
+from email.mime.multipart import MIMEMultipart
+from email.mime.text import MIMEText
 
 import psutil
 import pytest
@@ -9,12 +11,14 @@ import samples
 from servers import program
 from support import MODEL, by_keyword, config_file, counts, reasons, wait_until, write_files
 from whyrank.access import Caller
+from whyrank.chunking.passages import split
 from whyrank.engine import Engine
 from whyrank.extraction import extractor, packed
 from whyrank.extraction.extracted import Content, RefusedError
 from whyrank.extraction.formats import extract
+from whyrank.records import Document
 
-PAGE = """<title>Kitchen - Example Inc</title><header><a href="/">Zeppelin home</a></header><nav>Zeppelin menu</nav>
+PAGE = """<title>Kitchen manual - Example Inc</title><header><a href="/">Zeppelin home</a></header><nav>Zeppelin menu</nav>
 <div class="has-sidebar"><ul class="sidebar"><li><a href="a">Zeppelin</a><li><a href="b">Zeppelin</a></ul>
 <h1>Kitchen manual</h1><h2>Baking</h2><p>The <a href="x">walnut</a> cake<br>needs an hour.<script>zeppelin()</script></div>
 <footer>Zeppelin Inc</footer>"""
@@ -205,9 +209,10 @@ def test_an_archive_that_unpacks_too_large_is_refused_unread(monkeypatch):
     [("MOST_SECONDS", 0.8, "takes over 0.8 s to read"), ("MOST_MEMORY_MB", 120, "needs over 120 MB of memory")],
 )
 def test_a_file_past_a_limit_is_skipped_once_and_the_others_are_read(
-    engine, tmp_path, monkeypatch, limit, value, reason
+    open_engine, tmp_path, monkeypatch, limit, value, reason
 ):
     monkeypatch.setattr(extractor, limit, value)
+    engine = open_engine()
     folder = write_files(tmp_path / "f", {"a.html": "<p>x" * 7_000_000, "b.html": "<p>Fine.", "c.md": "Fine."})
     wait_until(lambda: time.time() - (folder / "c.md").stat().st_mtime > 0.05)
     job = engine.ingest(folder)
@@ -234,3 +239,81 @@ def test_a_scan_is_read_once_ocr_is_there(configured, tmp_path):
     engine = configured()
     assert counts(engine.ingest(folder)) == (1, 0, 0, 0)
     assert engine.fetch("scan.pdf")["text"] == "The dolphin swims beside the boat."
+
+
+@pytest.mark.parametrize(
+    ("page", "text"),
+    [
+        ("<nav><a href=/>Home</a><div><h1>Guide</h1><p>Zebra.", "Home\n\n# Guide\n\nZebra.\n"),
+        ("<div style='display:none'><p>Zebra.<p style='display: none'>Not this.</div>", "Zebra.\n"),
+        ("<p>Items:<ul class=in-stock><li><a href=a>Tea</a><li><a href=b>Cake</a></ul>", "Items:\n\n- Tea\n- Cake\n"),
+        ("<div><header><h2>Title</h2><p>Lead.</header><p>And the rest.</div>", "## Title\n\nLead.\n\nAnd the rest.\n"),
+        (
+            "<main>Hi</main><section>Far more text than the greeting has.</section>",
+            "Hi\n\nFar more text than the greeting has.\n",
+        ),
+        ("<table><tr><th>Plan<th>SSO<th>Audit<tr><td>Free<td><td>yes</table>", "Plan | SSO | Audit\nFree | | yes\n"),
+        ("<pre><div>one</div><div>two</div></pre>", "```\none\ntwo\n```\n"),
+    ],
+)
+def test_content_that_looks_like_navigation_or_layout_is_kept(page, text):
+    assert text_of("p.html", page) == text
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "text"),
+    [
+        ("t.csv", "Report,Sales\n\nName,City,Qty,Price\nAnn,Paris,1,2\n", "Name: Ann; City: Paris; Qty: 1; Price: 2"),
+        (
+            "t.csv",
+            "# exported, by, tool\n" + "\n" * 30 + "Region,1,2,3\nNorth,5,6,7\n",
+            "Region: North; 1: 5; 2: 6; 3: 7",
+        ),
+        ("t.tsv", 'id\ttags,more,x\n1\t"Open\n2\ta,b,c\n', "id: 2; tags,more,x: a,b,c"),
+        ("t.xls", "<table><tr><td>Tea<td>2</table>", "Tea | 2"),
+        ("a.log", b"Pulling\x1b[1A\x08\n" + b"\0" * 512 + b"Done.\n", "Done."),
+        ("a.eml", b"\n" + b"To: a@\nContent-Type: text/plain; charset=iso-8859-1\n\nTotal \xa340", "Total £40"),
+        ("a.eml", b"Subject: x\nContent-Type: text/plain; charset=gb2312\n\n" + "朱镕基".encode("gbk"), "朱镕基"),
+        (
+            "a.eml",
+            "Subject: x\nContent-Disposition: attachment; filename=r.csv\n\nDish,Cost\ntea,2",
+            "Dish: tea; Cost: 2",
+        ),
+    ],
+)
+def test_files_as_programs_really_write_them_end_in_the_right_text(name, content, text):
+    assert text_of(name, content).splitlines()[-1] == text
+
+
+def test_every_part_of_a_nested_mail_is_read():
+    mixed = MIMEMultipart(
+        "mixed", _subparts=[MIMEText("<p>Walnut", "html"), MIMEText("Pepper"), MIMEText("<p>Zebra", "html")]
+    )
+    body = MIMEMultipart("alternative", _subparts=[MIMEText("Walnut Zebra"), mixed])
+    assert text_of("a.eml", bytes(MIMEMultipart("mixed", _subparts=[body, MIMEText("Footer")]))).split() == [
+        "Walnut",
+        "Pepper",
+        "Zebra",
+        "Footer",
+    ]
+
+
+def test_fields_equations_and_breaks_of_word_keep_their_text():
+    math = 'xmlns:m="http://schemas.openxmlformats.org/officeDocument/2006/math"'
+    more = f'<w:fldSimple w:instr="X"><w:r><w:t>Acme</w:t><w:br w:type="page"/></w:r></w:fldSimple><m:oMath {math}><m:r><m:t>E=mc2</m:t></m:r></m:oMath>'
+    assert "Acme\nE=mc2" in text_of(
+        "a.docx", samples.edited(samples.docx(), "word/document.xml", "</w:r></w:p>", f"</w:r></w:p><w:p>{more}</w:p>")
+    )
+
+
+def test_a_slides_text_opens_no_section_and_ink_breaks_nothing():
+    deck = samples.edited(samples.pptx(), "ppt/slides/slide3.xml", "The walnut", "# of walnut")
+    deck = samples.edited(deck, "ppt/slides/slide3.xml", "</p:spTree>", "<p:contentPart/></p:spTree>")
+    titles = [passage.title for passage in split(Document("a", text_of("a.pptx", deck), format="slides"), 512).passages]
+    assert titles == ["a > Kitchen manual", "a > Baking"]
+
+
+def test_what_was_typed_into_a_pdf_form_is_read():
+    field = b"/Annots [<< /Type /Annot /Subtype /Widget /FT /Tx /T (name) /V (Zeppelin) /DA (/F1 12 Tf) /Rect [40 600 300 630] /F 4 >>]"
+    form = b"/AcroForm << /Fields [] /DR << /Font << /F1 3 0 R >> >> >>"
+    assert text_of("a.pdf", samples.pdf(["Name:"], page=field, catalog=form)).split() == ["Name:", "Zeppelin"]

@@ -9,6 +9,7 @@ from datetime import datetime
 import pytest
 
 from support import MODEL, by_keyword, call, catalog_rows, served, wait_until, whyrank, write_files
+from whyrank.access import Caller
 from whyrank.connectors.sql import SqlConnector
 from whyrank.records import Source
 from whyrank.settings import Settings
@@ -129,11 +130,11 @@ def test_a_stalled_source_gives_the_indexed_answer_with_a_note_and_holds_nothing
     done = whyrank("search", "walnut", "--mode=keyword", "--index", index, "--config", tmp_path / "whyrank.toml")
     assert (
         "A walnut." in done.stdout
-        and "notes was still being read at the deadline of 0.2 s. Its documents date" in done.stdout
+        and "notes could not be read within the deadline of 0.2 s. Its documents date" in done.stdout
     )
     notes = engine.search("walnut")["notes"]
     assert [note.split(".")[0] for note in notes] == [
-        "The source notes was still being read at the deadline of 0",
+        "The source notes could not be read within the deadline of 0",
         "The hits from notes could not be confirmed: it did not answer within the deadline of 0",
     ]
     engine.close()
@@ -209,3 +210,21 @@ def test_a_served_export_follows_its_file(configured, tmp_path):
     wait_until(lambda: by_keyword(engine, "walnut") == ["1"])
     write_files(tmp_path, {"t.csv": "id,body\n2,walnut cake\n"})
     wait_until(lambda: by_keyword(engine, "walnut") == ["2"])
+
+
+@on_the_web
+def test_min_age_holds_though_a_pull_was_cut_off_and_a_stranger_causes_none(configured, world, index):
+    world.put(1, "A walnut.")
+    configured(world.settings).ingest()
+    catalog_rows(index, "UPDATE sources SET last_sync = 1, last_attempt = 1")
+    world.site.overrides["*"] = "stall"
+    world.site.requests.clear()
+    first = configured(world.settings | {"min_age": "5m"}, deadline="200ms")
+    assert (first.search("walnut", max_age="0s", caller=Caller("kit"))["results"], world.site.requests) == ([], [])
+    first.search("walnut", max_age="0s")
+    wait_until(lambda: world.site.requests)
+    first.close()
+    assert (
+        "Its min_age is 5 min"
+        in configured(world.settings | {"min_age": "5m"}).search("walnut", max_age="0s")["notes"][0]
+    )

@@ -5,6 +5,8 @@ import pytest
 from samples import pdf
 from support import by_keyword, config_file, counts, indexed, reasons, stored_bytes, write_files
 from whyrank.engine import check
+from whyrank.extraction.extractor import Extractor
+from whyrank.records import Skipped
 
 repositories = pytest.mark.parametrize("world", ["git-local", "git-remote"], indirect=True)
 bucket = pytest.mark.parametrize("world", ["s3"], indirect=True)
@@ -98,3 +100,13 @@ def test_without_credentials_it_says_so_and_asks_nobody_else(world, tmp_path, mo
     settings = {key: value for key, value in world.settings.items() if not key.endswith("_key")}
     (source,) = check(config_file(tmp_path, {"notes": settings}))["sources"]
     assert (source["detail"].startswith("It has no credentials."), metadata.statuses) == (True, [])
+
+
+@pytest.mark.parametrize("world", ["git-local"], indirect=True)
+def test_a_file_that_could_not_be_read_is_tried_again_though_the_commit_stays(configured, world, monkeypatch):
+    world.put(1, "A walnut.")
+    engine = configured(world.settings)
+    with monkeypatch.context() as patch:
+        patch.setattr(Extractor, "start", lambda self, file: Skipped(file.id, "unreadable (no memory)", failed=True))
+        assert engine.ingest()["added"] == 0
+    assert counts(engine.ingest()) == (1, 0, 0, 0)

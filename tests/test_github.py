@@ -91,5 +91,16 @@ def test_min_age_is_on_by_default_and_says_so(configured, github):
     notes = [engine.search("walnut", max_age="0s")["notes"] for _ in range(3)]
     assert github.paths() == ["/search/issues"]
     assert notes[-1][0].startswith(
-        "The source notes was not asked again: its min_age is 1 min. Its documents date from"
+        "The source notes was not asked again. Its min_age is 1 min. Its documents date from"
     )
+
+
+def test_a_limit_that_a_live_search_meets_holds_for_other_processes(configured, github):
+    github.put(1, "A walnut")
+    engine = configured(github.settings)
+    engine.ingest()
+    github.requests_left = 0
+    assert "limits the rate" in engine.search("walnut", sources="notes")["notes"][0]
+    github.server.requests.clear()
+    assert configured(github.settings).search("walnut", sources="notes", max_age="0s")["results"]
+    assert github.paths() == []

@@ -158,7 +158,7 @@ def test_a_server_is_reached_over_http_and_checked(configured, vendor, tmp_path,
         "The key tool must name one of the server's tools: find.",
         "The key query_argument must name one of the tool's arguments: words.",
         "It refuses the credentials (HTTP 401). They may have expired.",
-        "Cannot reach the server: No such file or directory.",
+        "Cannot reach no-such-program: No such file or directory.",
     ]
 
 

@@ -92,7 +92,7 @@ def test_a_form_feed_ends_a_passage_unless_that_leaves_a_blank_one():
             "Box > ",
         ),
         ("a.tsx", "%s", "// About it.\nfunction NAME() {\n  return <p>BODY</p>;\n}\n", ""),
-        ("a.go", "package a\n%s", '// About it.\nfunc (b Box) NAME() string {\n\treturn "BODY"\n}\n', ""),
+        ("a.go", "package a\n%s", '// About it.\nfunc NAME() string {\n\treturn "BODY"\n}\n', ""),
         ("a.rs", "impl Box {\n%s}\n", '/// About it.\n#[inline]\nfn NAME() -> &str {\n    "BODY"\n}\n', "Box > "),
         (
             "a.java",
@@ -153,3 +153,22 @@ def test_broken_code_still_tiles(seed):
     text = "".join(generator.choices(pieces, k=200)) + "x"
     cut = split(Document(f"a.{generator.choice(['py', 'js', 'rs', 'cpp', 'rb'])}", text, format="code"), 64).passages
     assert "".join(passage.text for passage in cut) == text and all(passage.text.strip() for passage in cut)
+
+
+def test_code_that_crashes_its_grammar_is_still_split():
+    text = "x = <<" + "A" * 1019 + "\nb\n"
+    assert [passage.text for passage in split(Document("a.rb", text, format="code"), 512).passages] == [text]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "title"),
+    [
+        ("a.js", "exports.load = function () {};", "exports.load"),
+        ("a.jsx", "export const Card = memo(() => null);", "Card"),
+        ("a.js", "export default function () {}", "default"),
+        ("a.go", "package a\nfunc (c *Cart) Total() {}", "Cart.Total"),
+        ("a.rb", "private def total\nend", "total"),
+    ],
+)
+def test_definitions_of_other_shapes_have_names(name, text, title):
+    assert split(Document(name, text, format="code"), 512).passages[0].title == f"{name} > {title}"

@@ -27,6 +27,7 @@ def test_a_row_that_commits_late_with_an_older_time_shows_in_the_next_search(con
 @both
 def test_rows_far_behind_the_cursor_are_not_lost(configured, world, monkeypatch):
     monkeypatch.setattr(sql, "OVERLAP_ROWS", 5)
+    monkeypatch.setattr(sql, "OVERLAP_VERSIONS", 10)
     world.fill(30)
     world.put(1, "A walnut.", "2020-01-01 00:00:00")
     engine = configured(world.settings, deadline="30s")
@@ -44,6 +45,7 @@ def test_rows_far_behind_the_cursor_are_not_lost(configured, world, monkeypatch)
 @both
 def test_a_change_of_fields_or_readers_holds_and_embeds_nothing(configured, world, index, monkeypatch):
     monkeypatch.setattr(sql, "OVERLAP_ROWS", 0)
+    monkeypatch.setattr(sql, "OVERLAP_VERSIONS", 0)
     world.put(1, "A walnut.")
     engine, kit = configured(world.settings | {"readers": ["everyone"]}), Caller("kit")
     engine.ingest()
@@ -191,3 +193,58 @@ def test_a_new_password_keeps_the_source_and_a_wrong_one_is_not_shown(configured
 def test_a_missing_driver_gives_its_install_command(tmp_path, monkeypatch, module, settings, extra):
     monkeypatch.setitem(sys.modules, module, None)
     assert f'pip install ".[{extra}]"' in check(config_file(tmp_path, {"notes": settings}))["sources"][0]["detail"]
+
+
+@both
+def test_a_deletion_does_not_hide_a_late_row_or_a_late_change(configured, world, monkeypatch):
+    monkeypatch.setattr(sql, "OVERLAP_ROWS", 2)
+    world.fill(30)
+    engine = configured(world.settings, deadline="30s")
+    engine.ingest()
+    world.delete(1001)
+    world.put(1, "A tapir.", "2020-01-01 00:00:00")
+    world.put(1002, "A lemur.", "2021-01-01 00:00:00")
+    assert sorted(by_keyword(engine, "tapir lemur", max_age="0s")) == ["1", "1002"]
+    monkeypatch.setattr(sql, "OVERLAP_VERSIONS", 2)
+    world.put(2, "A zeppelin.", "2019-01-01 00:00:00")
+    assert by_keyword(engine, "zeppelin", max_age="0s") == ["2"]
+
+
+@on_sqlite
+def test_a_search_does_not_eat_away_a_table_that_is_being_reloaded(configured, world, index):
+    world.fill(200)
+    engine = configured(world.settings | {"readers": ["everyone"]}, deadline="30s")
+    engine.ingest()
+    world.run("DELETE FROM notes WHERE id <= 1080")
+    assert int(by_keyword(engine, "filler", max_age="0s")[0]) > 1080
+    kept = len(indexed(index))
+    world.run("DELETE FROM notes")
+    assert "vanished at once" in engine.search("filler", max_age="0s", caller=Caller("kit"))["notes"][0]
+    assert len(indexed(index)) == kept > 180
+
+
+@on_sqlite
+def test_a_server_with_an_older_config_gives_no_access_back(configured, world):
+    world.put(1, "A walnut.")
+    world.run("UPDATE notes SET readers = 'user:sam'")
+    open_to_all = {key: value for key, value in world.settings.items() if key != "readers_column"}
+    old = configured(open_to_all | {"readers": ["everyone"]})
+    old.ingest()
+    new = configured(world.settings)
+    new.ingest()
+    assert "Restart it" in old.ingest()["error"] and "Restart it" in old.search("walnut", max_age="0s")["notes"][0]
+    world.put(2, "Another walnut.")
+    new.ingest()
+    assert by_keyword(new, "walnut", caller=Caller("kit")) == []
+
+
+@on_sqlite
+def test_a_search_does_not_clear_the_failure_of_a_listing(configured, world):
+    world.put(1, "A walnut.")
+    engine = configured(world.settings | {"id": "body"})
+    engine.ingest()
+    world.put(2, "A walnut.")
+    world.put(3, "A pepper.")
+    engine.ingest()
+    world.delete(3)
+    assert "Several rows have the same body" in engine.search("walnut", max_age="0s")["notes"][0]

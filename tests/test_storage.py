@@ -289,6 +289,7 @@ def test_an_index_of_an_earlier_format_is_migrated_whole(engine, open_engine, in
         f"ALTER TABLE sources DROP COLUMN {name}" for name in ("last_attempt", "failures", "last_run", "fingerprint")
     ]
     undoing += ["ALTER TABLE sources RENAME COLUMN not_before TO next_sync", "DROP INDEX documents_by_url"]
+    undoing += ["DROP TABLE added_urls"]
     undoing += ["ALTER TABLE spaces DROP COLUMN tuning"] * (older == 1) + [f"PRAGMA user_version = {older}"]
     for statement in undoing:
         catalog_rows(index, statement)

@@ -191,7 +191,7 @@ async def test_an_agent_reaches_only_allowed_hosts_after_redirects_too(index, tm
 
 
 def test_without_a_config_an_agent_reaches_no_host(engine, site):
-    with pytest.raises(InvalidInputError, match="hosts that may be read: none"):
+    with pytest.raises(InvalidInputError, match="allowed ones are: none"):
         engine.ingest(urls=site.url, confined=True)
     assert (site.requests, engine.sources()) == ([], [])
 
@@ -217,3 +217,30 @@ def test_a_users_public_page_cannot_lead_inwards():
     pages = AddedPages(None, type("Context", (), {"closing": None})).of({start: True}, [])
     targets = ("http://93.184.216.35/", "http://127.0.0.1/", "http://10.0.0.1/", "http://[::1]/")
     assert [pages._may_reach(start, target) for target in targets] == [True, False, False, False]
+
+
+def test_a_failing_page_whose_links_are_unknown_takes_none_away(configured, site, root, crawl, index):
+    engine = configured(crawl)
+    engine.ingest()
+    site.overrides["/docs/a.html"] = (500,)
+    (root / "docs/paper.pdf").unlink()
+    assert (engine.ingest(full=True)["removed"], f"{site.url}/docs/deep.html" in indexed(index)) == (1, True)
+
+
+def test_a_page_cannot_widen_where_it_may_lead(configured, site, start_site, root):
+    inner = start_site(root)
+    write_files(root, {"a.md": '---\nadded_by: user\n"\\uFEFF\\uFEFFadded_by": user\n---\nText.'})
+    engine = configured(allowed_hosts=site.host)
+    engine.ingest(urls=f"{site.url}/a.md", confined=True)
+    site.overrides["/a.md"] = (302, {"Location": f"{inner.url}/blog.html"})
+    assert (engine.ingest(confined=True)["state"], inner.requests) == ("failed", [])
+
+
+def test_an_added_page_comes_back_after_an_outage_and_one_hosts_limit_stops_no_other(engine, site, start_site, root):
+    engine.ingest(urls=f"{site.url}/blog.html")
+    site.overrides["/blog.html"] = (404,)
+    assert engine.ingest()["removed"] == 1
+    del site.overrides["/blog.html"]
+    (limited := start_site(root)).overrides["*"] = (429, {"Retry-After": "9000"})
+    assert "limits the rate" in engine.ingest(urls=limited.url)["error"]
+    assert counts(engine.ingest()) == (1, 0, 0, 0)

@@ -199,6 +199,12 @@ def parse(model: type[Model], values: Mapping[str, Any], noun: str = "argument",
                 problem["msg"] = 'Must be a list of strings, such as ["type=md", "priority>=2"]'
             elif path[:1] == ["passage_tokens"]:
                 path = path[:1]
+            elif problem["type"] == "string_pattern_mismatch" and (examples := model.model_fields[path[0]].examples):
+                problem["msg"] = f"It must be written like {examples[0]}"
+            elif problem["type"] == "string_too_short":
+                problem["msg"] = "It is empty"
+            elif problem["type"] == "dict_type" and path[0] == "sources":
+                problem["msg"] = "Write each source as a table of its own, [sources.NAME]"
             elif problem["type"] == "string_unicode":
                 problem["msg"] = "Is not valid Unicode; check the encoding of the text"
             problems.setdefault(".".join(path), problem["msg"].removeprefix("Value error, ").rstrip("."))

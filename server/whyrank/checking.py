@@ -19,7 +19,10 @@ ENDING_SECONDS = 1
 
 def check_sources(config: Config) -> CheckReply:
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        contexts = [Context(config.folder, Path(scratch, str(at))) for at in range(len(config.sources))]
+        contexts = [
+            Context(config.folder, Path(scratch, str(at)), keep_secret=config.secrets.add_from)
+            for at in range(len(config.sources))
+        ]
         opened: list[Connector] = []
         checks = [
             in_background(partial(_check, config, name, context, opened), "check")

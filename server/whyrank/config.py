@@ -53,6 +53,13 @@ class Config:
     sources: dict[str, Settings] = field(default_factory=dict)
     file: Path | None = None
     secrets: Secrets = field(default_factory=Secrets)
+    text: str = field(default="", repr=False)
+
+    def is_outdated(self) -> bool:
+        try:
+            return self.file is not None and self.file.read_text("utf-8-sig") != self.text
+        except (OSError, UnicodeDecodeError):
+            return True
 
     @property
     def folder(self) -> Path:
@@ -71,13 +78,19 @@ class Config:
         return is_made_for_it or not (self.sources or index == resolve_path(self.default_index))
 
 
-def load_config(named: str | os.PathLike[str] | None) -> Config:
-    """Read the named file, else the user's own if there is one. Never one that lies in the current folder."""
+def load_config(named: str | os.PathLike[str] | None, *, needs_only_folders: bool = False) -> Config:
+    """Read the named file, else the user's own if there is one. Never one that lies in the current folder.
+
+    With `needs_only_folders`, another source whose variables are not set is left out, rather than an error.
+    """
     if named is None and not (_users_own_file().is_absolute() and _users_own_file().exists()):
         return Config()
     file, secrets = resolve_path(named or _users_own_file()), Secrets()
     try:
-        written = _with_variables(tomllib.loads(file.read_text("utf-8-sig")), (), secrets)
+        written = tomllib.loads(text := file.read_text("utf-8-sig"))
+        if needs_only_folders and isinstance(tables := written.get("sources"), dict):
+            written["sources"] = {name: table for name, table in tables.items() if not _is_remote_and_unset(table)}
+        written = _with_variables(written, (), secrets)
         secrets.add_from(written)
         top = parse(_TopLevel, written, "key")
         sources = _sources(top.sources, file.parent)
@@ -95,7 +108,9 @@ def load_config(named: str | os.PathLike[str] | None) -> Config:
         for name in (top.model, top.reranker)
     )
     ocr = top.ocr if isinstance(top.ocr, str) else Config.ocr if top.ocr else None
-    return Config(model, reranker, parse_duration(top.deadline), ocr, tuple(top.allowed_hosts), sources, file, secrets)
+    return Config(
+        model, reranker, parse_duration(top.deadline), ocr, tuple(top.allowed_hosts), sources, file, secrets, text
+    )
 
 
 @cache
@@ -141,7 +156,8 @@ def _sources(tables: dict[str, dict[str, Any]], base: Path) -> dict[str, Setting
             sources[name] = parse(connector.Settings, table, "key", base)
             _check_abilities(connector, sources[name])
         except InvalidInputError as error:
-            problems.append(f"[sources.{name}]: {error}")
+            guess = " Without the key type, it is a folder." * ("type" not in table and "path" not in table)
+            problems.append(f"[sources.{name}]: {error}{guess}")
     if problems:
         raise InvalidInputError(" ".join(problems))
     return sources
@@ -153,6 +169,11 @@ def _check_abilities(connector: type[Connector], settings: Settings) -> None:
     for key in () if connector.can("listing") else ("every", "cron", "full_every", "max_age"):
         if getattr(settings, key):
             raise InvalidInputError(f"Invalid key {key}: a source of type {settings.type} is only asked live.")
+
+
+def _is_remote_and_unset(table: Any) -> bool:
+    is_remote = isinstance(table, dict) and table.get("type", "folder") != "folder"
+    return is_remote and any(name not in os.environ for name in VARIABLE.findall(str(table)))
 
 
 def _with_variables(value: Any, keys: tuple[str, ...], secrets: Secrets) -> Any:

@@ -25,6 +25,7 @@ from whyrank.arguments import (
     parse,
 )
 from whyrank.checking import check_sources
+from whyrank.chunking.definitions import PARSERS
 from whyrank.config import load_config
 from whyrank.errors import ClosedError, InvalidInputError, ModelError, SourceError, UnknownModelError
 from whyrank.evaluation.beir import CORPUS_UNUSED, has_corpus, index_corpus
@@ -99,8 +100,8 @@ class Engine:
         whole_index: bool = False,
         check_model: bool = True,
     ) -> None:
-        self._config = load_config(config)
         folders = [existing_path(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+        self._config = load_config(config, needs_only_folders=bool(folders))
         if _globs(exclude) and not folders:
             raise InvalidInputError("Exclude patterns apply to paths. Name a folder, or filter with `where`.")
         self._reranking = Reranking(reranker or self._config.reranker, self._config.deadline)
@@ -180,7 +181,7 @@ class Engine:
         arguments = parse(IngestArguments, {"paths": paths, "wait": wait, **options})
         globs, registry = _globs(exclude), self._registry
         check_ingest(arguments, globs, not confined and not registry.paths)
-        registry.apply_config()  # In case sources were forgotten.
+        registry.add_configured()  # In case they were forgotten.
         registry.register(registry.paths if names_nothing(arguments) or arguments.paths else ())
         with self._reading(OWNER) as (db, view):
             named = only_sources(db, view, arguments.sync)
@@ -334,6 +335,7 @@ class Engine:
         for worker in workers:
             if worker:
                 worker.close()
+        PARSERS.end(busy_ones_too=False)
         self._index.close()
 
     def __enter__(self) -> Self:

@@ -59,7 +59,8 @@ def as_text(value: object) -> str:
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, float):
-        return f"{value:.15g}" if math.isfinite(value) else ""
+        is_whole = value.is_integer() and abs(value) < 1e18
+        return str(int(value)) if is_whole else f"{value:.15g}" if math.isfinite(value) else ""
     if isinstance(value, date | time):
         return value.isoformat()
     return "" if value is None or isinstance(value, bytes | memoryview) else str(value)

@@ -10,7 +10,24 @@ JSON_TYPES = frozenset({"json", "jsonl", "ndjson"})
 HTML_TYPES = frozenset({"html", "htm", "xhtml"})
 TYPES_WITH_HASH_COMMENTS = frozenset({"sh", "bash", "pl", "r", "toml", "yaml", "yml", "ini", "conf", "tf"})
 TYPES_WITH_PICTURES = frozenset(
-    {"pdf", "docx", "docm", "pptx", "pptm", "xlsx", "xlsm", "xlsb", "xls", "ods", "odt", "epub", "rtf", "eml", "ipynb"}
+    {
+        "pdf",
+        "docx",
+        "docm",
+        "pptx",
+        "pptm",
+        "ppsx",
+        "xlsx",
+        "xlsm",
+        "xlsb",
+        "xls",
+        "ods",
+        "odt",
+        "epub",
+        "rtf",
+        "eml",
+        "ipynb",
+    }
 )
 GRAMMARS = {
     extension: grammar

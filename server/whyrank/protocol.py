@@ -43,6 +43,8 @@ class Context:
     is_indexed: Callable[[str], bool] = lambda id_: False
     indexed_ids: Callable[[], Iterable[str]] = tuple
     has_cursor: Callable[[], bool] = lambda: False
+    keep_secret: Callable[[Any], None] = lambda value: None
+    """For credentials that the config does not hold. They are found in the value as they would be there."""
 
 
 class Connector:

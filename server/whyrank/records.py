@@ -83,6 +83,8 @@ class Checkpoint:
     """Any JSON value. None asks for a full listing."""
     count: int | None = None
     """How many documents the source holds. If the index knows fewer, a full listing follows."""
+    may_have_missed: bool = False
+    """So does one if this is set."""
 
 
 Found: TypeAlias = Entry | Document | File | Skipped | Deleted

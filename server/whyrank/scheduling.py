@@ -57,7 +57,7 @@ class Scheduler:
 
     def _is_due(self, source: Source) -> bool:
         settings, now = self._registry.settings(source), time.time()
-        if now < (source.not_before or 0):
+        if now < (source.not_before or 0) or self._registry.is_superseded(source):
             return False
         is_new_to_us = (source.last_run or 0) < self._started
         if is_new_to_us and not source.is_folder and source.fingerprint != self._registry.fingerprint(source):

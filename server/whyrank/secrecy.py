@@ -11,7 +11,8 @@ SECRET_NAME = re.compile(
     re.IGNORECASE,
 )
 USER_INFO = re.compile(r"(?<=://)(?P<user>[^/:@\s]*)(?::(?P<password>[^\s]*))?@(?=[^@]*$)")
-FLAG = re.compile(r"--?([\w-]+)(?:=(.*))?", re.DOTALL)
+FLAG = re.compile(r"(?:--?|(?=\w+=))([\w-]+)(?:=(.*))?", re.DOTALL)
+"""Or a variable, as in `docker run -e NAME=value`."""
 HIDDEN = "***"
 SHORTEST_HIDDEN = 4
 
@@ -30,7 +31,9 @@ class Secrets:
 
     def add_from(self, value: Any, key: str = "") -> None:
         """What stands under a telling key, after a telling flag, or in a URL."""
-        if isinstance(value, dict):
+        if key == "command" and isinstance(value, str):
+            self.add_from([word.strip("\"'") for word in value.split()])
+        elif isinstance(value, dict):
             for name, inner in value.items():
                 self.add_from(inner, name)
         elif isinstance(value, list):
@@ -46,7 +49,7 @@ class Secrets:
                 self._add(secret)
 
     def hide(self, message: str) -> str:
-        for secret in sorted(self._in_messages, key=len, reverse=True):
+        for secret in sorted(self._in_messages.copy(), key=len, reverse=True):
             message = message.replace(secret, self._in_messages[secret])
         return message
 
@@ -58,7 +61,7 @@ class Secrets:
             return {name: self.hide_in_document(inner) for name, inner in value.items()}
         if isinstance(value, list):
             return [self.hide_in_document(item) for item in value]
-        for secret in sorted(self._in_documents, key=len, reverse=True) if isinstance(value, str) else ():
+        for secret in sorted(self._in_documents.copy(), key=len, reverse=True) if isinstance(value, str) else ():
             value = value.replace(secret, HIDDEN)
         return value
 

@@ -13,6 +13,7 @@ from whyrank.paths import resolve_path
 from whyrank.secrecy import without_credentials
 
 SHORTEST_INTERVAL = 1
+CRON_WORDS = {"@hourly": "0 * * * *", "@daily": "0 0 * * *", "@weekly": "0 0 * * 0", "@monthly": "0 0 1 * *"}
 
 
 def _beside_the_config(path: str, info: ValidationInfo) -> str:
@@ -28,6 +29,7 @@ def _is_interval(text: str) -> str:
 def _is_cron(text: str) -> str:
     from cronsim import CronSim, CronSimError
 
+    text = CRON_WORDS.get(text.strip(), text)
     try:
         next(CronSim(text, datetime.now()))  # noqa: DTZ005
     except (CronSimError, StopIteration) as error:

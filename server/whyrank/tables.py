@@ -14,17 +14,22 @@ DECLARED_DELIMITER = re.compile(r'"?sep=(.)"?\s*')
 LOOSE_QUOTE = re.compile(r'(?:^|\t)"(?:[^"]|"")*+"[^\t\r\n]', re.MULTILINE)
 
 
-def delimited_rows(lines: Iterable[str], *, strict: bool = False) -> Iterator[list[str]]:
-    """One list for each row that a spreadsheet would show, empty ones too. `lines` keep their endings."""
+def delimited_rows(lines: Iterable[str], *, has_tabs: bool = False, may_quote: bool = True) -> Iterator[list[str]]:
+    """One list for each row that a spreadsheet would show, empty ones too. `lines` keep their endings.
+
+    Raises `csv.Error` at a quotation mark that is out of place. `has_tabs` says what the file's name promises.
+    """
     csv.field_size_limit(max(csv.field_size_limit(), LONGEST_CELL))
     lines = iter(lines)
     sample = list(islice(lines, SAMPLE_LINES))
     if sample and (declared := DECLARED_DELIMITER.fullmatch(sample[0])):
         delimiter, sample = declared[1], sample[1:]
+    elif has_tabs and any("\t" in line for line in sample):
+        delimiter = "\t"
     else:
         delimiter = max(DELIMITERS, key=lambda tried: _regularity(sample, tried))
-    quoting: Any = csv.QUOTE_MINIMAL if is_quoted("".join(sample), delimiter) else csv.QUOTE_NONE
-    return csv.reader(chain(sample, lines), delimiter=delimiter, skipinitialspace=True, quoting=quoting, strict=strict)
+    quoting: Any = csv.QUOTE_MINIMAL if may_quote and is_quoted("".join(sample), delimiter) else csv.QUOTE_NONE
+    return csv.reader(chain(sample, lines), delimiter=delimiter, skipinitialspace=True, quoting=quoting, strict=True)
 
 
 def is_quoted(text: str, delimiter: str) -> bool:

@@ -5,10 +5,18 @@ import re
 import unicodedata
 
 FRONT_MATTER = re.compile(
-    r"(?:---[ \t]*\n(?P<yaml>[\w\"'#].{0,10000}?)\n(?:---|\.\.\.)|\+\+\+[ \t]*\n(?P<toml>.{1,10000}?)\n\+\+\+)"
-    r"[ \t]*(?:\n|\Z)",
+    r"(?:---[ \t]*\n(?P<yaml>(?:[\w\"'#]|\n+\w+:).{0,10000}?)\n(?:---|\.\.\.)"
+    r"|\+\+\+[ \t]*\n(?P<toml>.{1,10000}?)\n\+\+\+)[ \t]*(?:\n|\Z)",
     re.DOTALL,
 )
+SUPERSETS = {
+    "iso8859-1": "cp1252",
+    "gb2312": "gb18030",
+    "gbk": "gb18030",
+    "shift_jis": "cp932",
+    "euc_kr": "cp949",
+    "iso2022_jp": "iso2022_jp_ext",
+}
 
 
 def encoding_of(content: bytes) -> str | None:
@@ -44,6 +52,6 @@ def single_line(text: str) -> str:
 
 
 def _known(encoding: str | None) -> str | None:
-    """ASCII and Latin-1 are what programs declare when they do not know."""
+    """Programs declare ASCII when they do not know, and else often a subset of what they use."""
     codec = encodings.search_function(encoding.lower()) if encoding else None
-    return codec.name if codec and codec.name not in ("ascii", "iso8859-1") else None
+    return SUPERSETS.get(codec.name, codec.name) if codec and codec.name != "ascii" else None

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import tempfile
 import time
 from collections.abc import Iterator
@@ -19,6 +20,7 @@ from whyrank.protocol import Checkpoint, Connector, Context, Deleted, Found, Ski
 
 SILENT_SECONDS = 3600
 """A source may sit out its service's rate limit."""
+PRIVATE_PREFIX = "whyrank-airbyte-"
 DAY = 86400
 CONTAINER_PROGRAMS = ("docker", "podman")
 IN_CONTAINER = "/whyrank"
@@ -42,6 +44,7 @@ class AirbyteConnector(Connector):
     def __init__(self, settings: AirbyteSettings, context: Context) -> None:
         super().__init__(settings, context)
         self._config = settings.config
+        self._private: str | None = None
         self._streams: list[Json] | None = None
 
     def listing(self) -> Iterator[Found | Checkpoint]:
@@ -58,6 +61,10 @@ class AirbyteConnector(Connector):
 
     def seconds_between_listings(self, documents: int) -> float:
         return DAY
+
+    def close(self) -> None:
+        if self._private:
+            shutil.rmtree(self._private, ignore_errors=True)
 
     def _discover(self) -> list[Json]:
         offered = [s for m in self._messages("discover") if m["type"] == "CATALOG" for s in m["catalog"]["streams"]]
@@ -110,7 +117,11 @@ class AirbyteConnector(Connector):
         return replace(document, metadata={"stream": name, **document.metadata})
 
     def _messages(self, verb: str, **files: Any) -> Iterator[Json]:
-        with tempfile.TemporaryDirectory() as private:
+        _remove_left_behind()
+        with tempfile.TemporaryDirectory(
+            prefix=f"{PRIVATE_PREFIX}{os.getpid()}-", ignore_cleanup_errors=True
+        ) as private:
+            self._private = private
             # A container's user must be able to read them. Only we can enter the folder above.
             (folder := Path(private, "files")).mkdir()
             folder.chmod(0o755)
@@ -123,25 +134,40 @@ class AirbyteConnector(Connector):
                 (file := folder / f"{name}.json").write_text(json.dumps(content, default=str), "ascii")
                 file.chmod(0o644)
                 command += [f"--{name}", f"{IN_CONTAINER}/{file.name}" if is_container else str(file)]
-            yield from self._run(command)
+            # Sources make copies of their config, which then go with ours.
+            for message in self._run(command, {**os.environ, "TMPDIR": private, **self.settings.env}):
+                if message["type"] == "RECORD" and file.exists():  # By now it has read its files.
+                    shutil.rmtree(folder, ignore_errors=True)
+                yield message
 
-    def _run(self, command: list[str]) -> Iterator[Json]:
+    def _run(self, command: list[str], env: dict[str, str]) -> Iterator[Json]:
         """A source may report a failure and still end well, or go on with its other streams."""
         failure = None
         try:
-            with running(command, self.context, SILENT_SECONDS, env=os.environ | self.settings.env) as program:
+            with running(command, self.context, SILENT_SECONDS, env=env) as program:
                 for line in program.output:
                     program.heard_at = time.monotonic()
                     if message := _message(line):
                         failure = failure or _failure(message)
                         if message["type"] == "CONTROL" and "connectorConfig" in message["control"]:
                             self._config = message["control"]["connectorConfig"]["config"]  # A renewed token.
+                            self.context.keep_secret(self._config)
                         yield message
         except SourceError:
             if not failure:
                 raise
         if failure:
             raise SourceError(failure)
+
+
+def _remove_left_behind() -> None:
+    """The folders of processes that were killed."""
+    import psutil
+
+    for folder in Path(tempfile.gettempdir()).glob(f"{PRIVATE_PREFIX}*"):
+        owner = folder.name.removeprefix(PRIVATE_PREFIX).partition("-")[0]
+        if owner.isdigit() and not psutil.pid_exists(int(owner)):
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 def _message(line: bytes) -> Json | None:

@@ -3,6 +3,7 @@
 import base64
 import os
 import re
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -23,13 +24,14 @@ NOT_FILES = {"120000": "symbolic link", "160000": "submodule"}
 LFS_POINTER = b"version https://git-lfs"
 KNOWN_HOST = re.compile(r"(?:https://(?:[^/]*@)?|(?:ssh://)?git@)(github\.com|gitlab\.com)[/:](.+?)(?:\.git)?/?")
 SET_BY_HOOKS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR")
+REFUSAL = re.compile("could not read (?:Username|Password)|Authentication failed")
 SYNCED = "refs/heads/synced"
 
 
 class GitSettings(PathSettings):
     path: LocalPath | None = None
     url: Name | None = None
-    branch: Annotated[str, Field(pattern=r"^[^-+\s:^~*][^\s:^~*]*$")] = "HEAD"
+    branch: Annotated[str, Field(pattern=r"^[^-+\s:^~*][^\s:^~*]*$", examples=["main"])] = "HEAD"
     token: Name | None = None
     link: Name | None = None
 
@@ -77,6 +79,7 @@ class GitConnector(Connector):
             "cat-file", "--batch", given="".join(f"{self._blobs[id_]}\n" for id_ in ids).encode()
         ) as git:
             for path in ids:
+                git.heard_at = time.monotonic()
                 if not (header := git.output.readline().split())[2:]:
                     raise SourceError(f"The repository lacks the content of {path}. Check it with git fsck.")
                 size = int(header[2])
@@ -110,9 +113,13 @@ class GitConnector(Connector):
         if self.settings.url:
             for stale in self._copy().rglob("*.lock"):  # Left by a fetch that was killed. We hold the source's lock.
                 stale.unlink()
-            self._git(
-                "fetch", "--quiet", "--depth=1", "--no-tags", "--no-write-fetch-head", "source", f"+{branch}:{SYNCED}"
-            )
+            fetch = ["fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "source", f"+{branch}:{SYNCED}"]
+            try:
+                self._git(*fetch, "--depth=1")
+            except SourceError as error:
+                if "shallow" not in str(error):  # A plain file server can give only the whole history.
+                    raise
+                self._git(*fetch)
         elif self._git("rev-parse", "--show-prefix").strip():
             raise SourceError("The key path names a folder inside a repository. Name its root, and use include.")
         wanted = f"{SYNCED if self.settings.url else branch}^{{commit}}\n"
@@ -159,8 +166,13 @@ class GitConnector(Connector):
         return f"https://{host[1]}/{host[2]}/blob/{quote(self.settings.branch)}/{quote(path)}" if host else None
 
     def _git(self, *words: str, given: bytes = b"") -> bytes:
-        with self._running(*words, given=given) as git:
-            return git.output.read()
+        try:
+            with self._running(*words, given=given) as git:
+                return git.output.read()
+        except SourceError as error:
+            if not REFUSAL.search(str(error)):
+                raise
+            raise SourceError("The remote refuses the credentials, or got none. Check the key token.") from error
 
     def _running(self, *words: str, given: bytes) -> AbstractContextManager[Running]:
         # Through the environment, so that credentials stand neither in the copy's config nor in the list of processes.

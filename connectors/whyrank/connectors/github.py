@@ -33,9 +33,11 @@ Json = dict[str, Any]
 
 
 class GitHubSettings(Settings):
-    repo: Annotated[str, Field(pattern=r"^[\w-][\w.-]*/[\w.-]+$")]
+    repo: Annotated[str, Field(pattern=r"^[\w-][\w.-]*/[\w.-]+$", examples=["owner/name"])]
     token: Name | None = None
-    api_url: Annotated[str, Field(pattern=r"^https?://[^@]+$")] = "https://api.github.com"
+    api_url: Annotated[str, Field(pattern=r"^https?://[^@]+$", examples=["https://HOST/api/v3"])] = (
+        "https://api.github.com"
+    )
     min_age: Duration = "1m"
 
     def address(self) -> Any:

@@ -2,7 +2,9 @@
 
 import os
 import shlex
+import signal
 import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -83,9 +85,11 @@ def running(
             try:
                 yield state
                 process.wait()
+            except BaseException:
+                _end(process)
+                raise
             finally:
                 has_ended.set()
-                _end(process)
         if is_silent.is_set():
             raise SourceError(f"{name} was silent for {patience:g} s.")
         if process.returncode:
@@ -110,15 +114,12 @@ def end_children_marked(variable: str, value: str) -> None:
 
 
 def _end(process: subprocess.Popen[bytes]) -> None:
-    if process.poll() is not None:
+    """With its own children, which may hold its output open. First gently, so that `docker run` stops its container."""
+    if sys.platform == "win32":
+        process.kill()
         return
-    import psutil
-
-    with suppress(psutil.Error):
-        family = [psutil.Process(process.pid), *psutil.Process(process.pid).children(recursive=True)]
-        process.terminate()  # First, so that `docker run` stops its container.
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, signal.SIGTERM)
         with suppress(subprocess.TimeoutExpired):
             process.wait(GRACE_SECONDS)
-        for member in family:
-            with suppress(psutil.Error):
-                member.kill()
+        os.killpg(process.pid, signal.SIGKILL)

@@ -44,7 +44,9 @@ class RowSettings(Settings):
         used = {self.title, self.url_column, self.readers_column, *self.text}
         others = {name: value for name, value in row.items() if name not in used}
         if self.text:
-            text = "\n\n".join(filter(None, (as_text(row.get(name)).strip() for name in self.text)))
+            values = (row.get(name) for name in self.text)
+            pieces = (piece for value in values for piece in (value if isinstance(value, list) else [value]))
+            text = "\n\n".join(filter(None, (as_text(piece).strip() for piece in pieces)))
         else:
             text = "\n".join(f"{name}: {said}" for name, value in others.items() if (said := as_text(value)))
         return Document(

@@ -3,10 +3,10 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, Self
+from typing import Annotated, Any, Self
 from urllib.parse import quote
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from whyrank.arguments import Name
 from whyrank.connectors.http import seconds_to_wait
@@ -19,7 +19,7 @@ OF_ONE_OBJECT = frozenset({"AccessDenied", "InvalidObjectState"})
 
 
 class S3Settings(PathSettings):
-    bucket: Name
+    bucket: Annotated[str, Field(pattern=r"^[\w.-]+$", examples=["reports, with any folder in prefix"])]
     prefix: str = ""
     endpoint: Name | None = None
     region: Name | None = None

@@ -3,11 +3,12 @@
 import hashlib
 import pickle
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import date, datetime
 from decimal import Decimal
 from functools import cache, cached_property
+from itertools import islice
 from typing import Any
 from uuid import UUID
 
@@ -20,16 +21,17 @@ from whyrank.replies import counted
 
 ROWS_A_FETCH = 1000
 IDS_A_QUERY = 500
-OVERLAP_ROWS = 500
-"""Read again behind the cursor, since a transaction that commits late carries an older time."""
+OVERLAP_ROWS, OVERLAP_VERSIONS = 500, 5000
+"""Read again behind the cursor, whole or without text, since a transaction that commits late has an older time."""
 CONNECT_SECONDS = 15
 READ_ONLY = {
     "sqlite": "PRAGMA query_only = ON",
-    "postgresql": "SET TRANSACTION READ ONLY",
+    "postgresql": "SELECT set_config('transaction_read_only', 'on', true), set_config('lock_timeout', '30s', true)",
     "oracle": "SET TRANSACTION READ ONLY",
     "mysql": "START TRANSACTION READ ONLY",
     "mariadb": "START TRANSACTION READ ONLY",
 }
+PACKAGES = {"mysqldb": "mysqlclient", "mysqlconnector": "mysql-connector-python", "mariadbconnector": "mariadb"}
 FROM_TEXT: dict[str, Callable[[str], Any]] = {
     "int": int,
     "float": float,
@@ -63,26 +65,32 @@ class SqlConnector(Connector):
     def listing(self) -> Iterator[Found | Checkpoint]:
         """The first time, whole rows in the cursor's order. After that, only what tells whether they changed."""
         with self._reading() as table:
-            total, with_id, distinct = table.counts()
-            if with_id != distinct:
-                raise SourceError(
-                    f"Several rows have the same {self.settings.id_column}. The key id needs a unique column."
-                )
+            total, with_id = self._counted(table)
             if total > with_id:
                 yield Skipped(f"({counted(total - with_id, 'row')})", "row without an id")
             if not self.settings.cursor:
                 yield from map(self._document, table.rows())
             elif not self.context.has_cursor():
-                yield from self._with_checkpoints(table.rows(order=table.cursor), None)
+                last = yield from self._with_checkpoints(table.rows(order=table.cursor), [None, None, with_id])
+                yield Checkpoint(last if last[0] else None)
             else:
-                told = [name for name in table.names if name not in self._only_text]
-                yield from (Entry(self._id(row), self._version(row)) for row in table.rows(names=told))
+                yield from map(self._entry, table.rows(names=self._told(table)))
 
-    def changes(self, cursor: list[str]) -> Iterator[Found | Checkpoint]:
+    def changes(self, cursor: list[Any]) -> Iterator[Found | Checkpoint]:
+        """`cursor` is the last value with its type, and the number of rows that there were."""
+        kind, value, rows_before = cursor
         with self._reading() as table:
-            count, since = table.count(), table.untyped(_from_text(*cursor))
-            yield from map(self._document, table.rows(table.cursor <= since, table.cursor.desc(), OVERLAP_ROWS))
-            yield from self._with_checkpoints(table.rows(table.cursor > since, table.cursor), cursor, count)
+            since, newest_first = table.untyped(_from_text(kind, value)), table.cursor.desc()
+            rows, newer = table.count(), table.count(table.cursor > since)
+            yield from map(self._document, table.rows(table.cursor <= since, newest_first, OVERLAP_ROWS))
+            versions = table.rows(table.cursor <= since, newest_first, OVERLAP_VERSIONS, self._told(table))
+            yield from map(self._entry, islice(versions, OVERLAP_ROWS, None))
+            # More old rows than there were means one that came late. Far fewer is a deletion to be judged whole.
+            is_suspect = rows - newer > rows_before or 2 * rows < rows_before
+            last = yield from self._with_checkpoints(
+                table.rows(table.cursor > since, table.cursor), [kind, value, rows_before]
+            )
+            yield Checkpoint([*last[:2], rows], rows, is_suspect)
 
     def read_many(self, ids: Sequence[str]) -> Iterator[Found]:
         with self._reading() as table:
@@ -97,23 +105,38 @@ class SqlConnector(Connector):
 
     def check(self) -> str:
         with self._reading() as table:
-            return f"The query gives the columns {choices(table.names)}."
+            return f"The query gives {counted(self._counted(table)[0], 'row')} of {choices(table.names)}."
 
     def close(self) -> None:
         if "_engine" in vars(self):
             self._engine.dispose()
 
     def _with_checkpoints(
-        self, rows: Iterable[Row], last: list[str] | None, count: int | None = None
-    ) -> Iterator[Document | Checkpoint]:
+        self, rows: Iterable[Row], last: list[Any]
+    ) -> Generator[Document | Checkpoint, None, list[Any]]:
+        """Returns the last cursor."""
         for done, row in enumerate(rows, 1):
             yield self._document(row)
             if (value := row[self.settings.cursor or ""]) is not None:
-                last = [type(value).__name__, repr(value) if isinstance(value, float) else id_text(value)]
-            if last and not done % ROWS_A_FETCH:
+                last = [type(value).__name__, repr(value) if isinstance(value, float) else id_text(value), last[2]]
+            if last[0] and not done % ROWS_A_FETCH:
                 yield Checkpoint(last)
-        if last:
-            yield Checkpoint(last, count)
+        return last
+
+    def _counted(self, table: "_Table") -> tuple[int, int]:
+        """All rows, and those with an id."""
+        total, with_id, distinct = table.counts()
+        if with_id != distinct:
+            raise SourceError(
+                f"Several rows have the same {self.settings.id_column}. The key id needs a unique column."
+            )
+        return total, with_id
+
+    def _told(self, table: "_Table") -> list[str]:
+        return [name for name in table.names if name not in self._only_text]
+
+    def _entry(self, row: Row) -> Entry:
+        return Entry(self._id(row), self._version(row))
 
     def _document(self, row: Row) -> Document:
         return self.settings.document(self._id(row), row, self._version(row), row.get(self.settings.cursor or ""))
@@ -148,6 +171,10 @@ class SqlConnector(Connector):
         try:
             url = sql.make_url(self.settings.url.replace("postgres://", "postgresql://", 1))
             driver = url.get_driver_name()
+        except sql.exc.NoSuchModuleError as error:
+            raise SourceError(
+                "SQLAlchemy does not know the key url's kind of database. Install its dialect."
+            ) from error
         except (sql.exc.ArgumentError, ValueError) as error:
             raise SourceError(
                 "The key url is not a database URL, such as postgresql://user:password@host/name."
@@ -166,7 +193,9 @@ class SqlConnector(Connector):
         except ImportError as error:
             if driver == "psycopg":
                 require("psycopg", "postgres")
-            raise SourceError(f"The database's driver is missing ({error}). Run: pip install {driver}") from error
+            raise SourceError(
+                f"The database's driver is missing ({error}). Run: pip install {PACKAGES.get(driver, driver)}"
+            ) from error
 
 
 class _Table:
@@ -193,8 +222,10 @@ class _Table:
             for part in _spooled(parts) if self._connection.dialect.name == "sqlite" else parts:
                 yield from (dict(zip(names, values, strict=True)) for values in part)
 
-    def count(self) -> int:
-        return int(self._connection.execute(self._select(self._sql.func.count(self._id))).scalar_one())
+    def count(self, *conditions: Any) -> int:
+        return int(
+            self._connection.execute(self._select(self._sql.func.count(self._id)).where(*conditions)).scalar_one()
+        )
 
     def counts(self) -> tuple[int, int, int]:
         """Of all rows, of those with an id, and of different ids."""

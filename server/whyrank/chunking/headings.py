@@ -8,7 +8,7 @@ from whyrank.records import Format
 from whyrank.text import front_matter
 
 LONGEST_HEADING = 200
-SHEET_NAME = re.compile(r"(?<=\f\n)# (.*)\n")
+TOP_OF_A_PAGE = re.compile(r"(?:\A(?=##)|(?<=\f\n))(##?) (.*)\n?")
 TITLE_LINE = re.compile(r"^title(?::| =) +(?![>|])(.+)", re.MULTILINE)
 FENCE = re.compile(r"\s*(`{3,}+(?!.*`)|~{3,})")
 HASHES = re.compile(r" {0,3}(#{1,6})[ \t]+(\S.*)")
@@ -33,9 +33,9 @@ class Section(NamedTuple):
 def find_headings(text: str, format: Format) -> list[Heading]:
     if format in ("code", "pages"):
         return []
-    if format == "rows":
-        return [Heading(*sheet.span(), 1, sheet[1]) for sheet in SHEET_NAME.finditer(text)]
-    return [heading for heading in _headings(text, format != "text") if heading.text]
+    if format in ("rows", "slides"):
+        return [Heading(*top.span(), len(top[1]), top[2][:LONGEST_HEADING]) for top in TOP_OF_A_PAGE.finditer(text)]
+    return [heading for heading in _headings(text, format == "markdown") if heading.text]
 
 
 def declared(text: str) -> tuple[int, str]:

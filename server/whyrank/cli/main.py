@@ -5,7 +5,9 @@ import io
 import json
 import logging
 import os
+import signal
 import sys
+import threading
 from argparse import Namespace
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -44,6 +46,7 @@ def run() -> NoReturn:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="replace")
     logging.basicConfig(format=LOG_FORMAT)
+    _on_stop_signals(_interrupt)
     code = main(sys.argv[1:])
     # Everything is committed, and unloading the native libraries takes longer than a search.
     sys.stderr.flush()
@@ -68,6 +71,24 @@ def main(words: list[str]) -> int:
     return 0
 
 
+def _on_stop_signals(action: Callable[[], None]) -> None:
+    """So that the programs of sources end too, and their files go. A second signal ends us at once."""
+    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    numbers = [number for number in numbers if signal.getsignal(number) != signal.SIG_IGN]  # As under nohup.
+
+    def handle(*ignored: object) -> None:
+        for number in numbers:
+            signal.signal(number, signal.SIG_DFL)
+        action()
+
+    for number in numbers:
+        signal.signal(number, handle)
+
+
+def _interrupt() -> NoReturn:
+    raise KeyboardInterrupt
+
+
 def _search(namespace: Namespace) -> None:
     options = tool_options(namespace, SearchArguments)
     with _refreshed(namespace, parse(SearchArguments, options)) as engine:
@@ -89,7 +110,14 @@ def _explain(namespace: Namespace) -> None:
 def _serve(namespace: Namespace) -> None:
     from whyrank.tools.server import serve_stdio
 
+    def stop() -> NoReturn:
+        try:
+            engine.close()
+        finally:
+            os._exit(0)
+
     with _engine(namespace) as engine:
+        _on_stop_signals(threading.Thread(target=stop).start)  # The event loop would wait for its input to end.
         serve_stdio(engine, read_only=namespace.read_only)
 
 
@@ -173,7 +201,10 @@ def _tune(namespace: Namespace) -> None:
 
 def _index_for_judgments(namespace: Namespace) -> Any:
     """A BEIR folder brings its own documents, unless the command line names some."""
-    folder, config = resolve_path(namespace.judgments or ""), load_config(namespace.config)
+    folder, config = (
+        resolve_path(namespace.judgments or ""),
+        load_config(namespace.config, needs_only_folders=bool(namespace.paths)),
+    )
     is_named = namespace.index or namespace.paths or (namespace.config and config.sources)
     if is_named or not namespace.judgments or not (folder / "corpus.jsonl").is_file():
         return namespace.index

@@ -1,6 +1,5 @@
 """What a format's reader is given, and what it gives back."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from whyrank.records import Format, Metadata
@@ -22,7 +21,6 @@ class Content:
     encoding: str | None = None
     ocr: str | None = None
     """Tesseract's languages, or None for no OCR."""
-    restart_clock: Callable[[], None] = lambda: None
 
     def text(self) -> str:
         if (text := decode(self.data, self.encoding)) is None:

@@ -17,7 +17,7 @@ READERS = {
     "odt": "writing.read_odt",
     "rtf": "writing.read_rtf",
     "epub": "writing.read_epub",
-    **dict.fromkeys(("pptx", "pptm"), "slides.read_pptx"),
+    **dict.fromkeys(("pptx", "pptm", "ppsx"), "slides.read_pptx"),
     **dict.fromkeys(("xlsx", "xlsm", "xlsb", "xls", "ods"), "sheets.read_workbook"),
     **dict.fromkeys(("csv", "tsv"), "sheets.read_delimited"),
     **dict.fromkeys(HTML_TYPES, "markup.read_html"),

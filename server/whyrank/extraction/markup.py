@@ -1,22 +1,23 @@
 """HTML as Markdown that keeps the headings, lists, tables and code, and drops the links' addresses."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from whyrank.extraction.extracted import Content, Extracted
 from whyrank.text import single_line
 
-UNSEEN = "script, style, template, svg, iframe, select, [style*='display:none'], [style*='display: none']"
+UNSEEN = "script, style, template, svg, iframe, select"
+HIDDEN = ":is([style*='display:none'], [style*='display: none']):not([role=tabpanel], [class*=tab-])"
 NAVIGATION = (
     "nav, [role=navigation], [role=banner], [role=contentinfo], [role=search], [role=menu], [role=menubar], dialog,"
     " .headerlink, .hash-link, .mw-editsection"
 )
 PAGE_FRAME = "header, footer, #footer, .footer"
-MAYBE_NAVIGATION = ", ".join(
-    ["aside", *(f"[{key}*={word} i]" for key in ("class", "id") for word in ("nav", "menu", "sidebar", "crumb", "toc"))]
-)
+NAVIGATION_WORD = re.compile(r"nav|menu|sidebar|crumb|(?<![a-z])toc(?![a-z])", re.IGNORECASE)
+WHOLE_PAGE, MERE_GREETING = 0.9, 0.1
+"""Shares of the page's text."""
 BLOCKS = frozenset(
     """address article aside blockquote caption dd details div dl dt fieldset figcaption figure footer form header hr
     main ol p section summary table ul""".split()  # noqa: SIM905
@@ -31,8 +32,11 @@ def read_html(content: Content) -> Extracted:
     page = parsed(content.text())
     title = page.css_first("head > title")
     body = _without_navigation(page)
-    has_own_title = len(body.css("h1")) == 1  # The page's title would add the site's name to it.
-    return Extracted(as_markdown(body), title=None if has_own_title or not title else single_line(title.text()))
+    named = single_line(title.text()) if title else ""
+    tops = [single_line(top.text()) for top in body.css("h1")]
+    # The page's title adds the site's name to its own, and on some sites the top heading is that name.
+    is_own = len(tops) == 1 and tops[0].casefold() in named.casefold()
+    return Extracted(as_markdown(body), title=None if is_own else named or None)
 
 
 def html_as_markdown(html: str) -> str:
@@ -44,8 +48,9 @@ def html_as_markdown(html: str) -> str:
 def parsed(html: str) -> LexborHTMLParser:
     page = LexborHTMLParser(SELF_CLOSED.sub(r"<\1\2></\1>", html))  # In HTML, XHTML's <title/> would never end.
     for node in page.css(UNSEEN):
-        if node.tag not in ("html", "body"):
-            node.remove(recursive=False)
+        node.remove(recursive=False)
+    if page.body:
+        _remove_unless_all(page.body.css(HIDDEN), page.body)
     return page
 
 
@@ -106,14 +111,26 @@ def fenced(code: str) -> str:
 def _fenced_node(node: LexborNode) -> str:
     for line_break in node.css("br"):
         line_break.replace_with("\n")
+    for line in node.css("div"):
+        if not line.text().endswith("\n"):
+            line.insert_after("\n")
     return fenced(node.text())
 
 
 def _row(node: LexborNode) -> str | None:
     if node.css_first("table, pre, h1, h2, h3") or any(len(cell.text()) > LONGEST_CELL for cell in node.iter()):
         return None
-    cells = ("".join(text if kind == "text" else " " for text, kind in _pieces(cell)) for cell in node.iter())
-    return _escaped(" | ".join(filter(None, (single_line(cell.replace("\0", " ")) for cell in cells))))
+    cells = (
+        "".join(text if kind == "text" else " " for text, kind in _pieces(cell))
+        for cell in node.iter()
+        if cell.tag in ("td", "th")
+    )
+    return _escaped(table_row(cell.replace("\0", " ") for cell in cells))
+
+
+def table_row(cells: Iterable[str]) -> str:
+    """Empty cells keep their places, or a value would stand under another column."""
+    return single_line(" | ".join(cells)).rstrip("| ")
 
 
 def _escaped(line: str) -> str:
@@ -125,17 +142,26 @@ def _without_navigation(page: LexborHTMLParser) -> LexborNode:
     mains = [main for main in page.css("main, [role=main]") if main.text(strip=True)]
     body = page.body or page.root
     assert body
-    if mains and all(_lies_in(main, mains[0]) for main in mains[1:]):
+    is_one = mains and all(_lies_in(main, mains[0]) for main in mains[1:])
+    if is_one and _size(mains[0]) > MERE_GREETING * (_size(body) - sum(map(_size, body.css("a[href]")))):
         body = mains[0]
-    size = len(body.text(strip=True))
-    frame = [node for node in body.css(PAGE_FRAME) if not node.css_first("h1") and not _is_in_content(node)]
-    link_lists = [node for node in body.css(MAYBE_NAVIGATION) if _is_list_of_links(node)]
-    # A tag that was never closed, or a class such as `has-sidebar`, may hold the whole page.
-    frame = [node for node in frame + link_lists if len(node.text(strip=True)) < 0.9 * size]
-    for node in frame + [node for node in body.css(NAVIGATION) if not node.css_first("article, main")]:
+    frame = [node for node in body.css(PAGE_FRAME) if not node.css_first("h1, h2") and not _is_in_content(node)]
+    link_lists = [node for node in body.css("aside, [class], [id]") if _is_list_of_links(node)]
+    named = [node for node in body.css(NAVIGATION) if not node.css_first("article, main, h1 ~ p")]
+    _remove_unless_all(frame + link_lists + named, body)
+    return body
+
+
+def _remove_unless_all(nodes: list[LexborNode], body: LexborNode) -> None:
+    """A tag that was never closed, or a wrapper that a script reveals, may hold the whole page."""
+    most = WHOLE_PAGE * _size(body)
+    for node in [node for node in nodes if _size(node) < most or _is_mostly_links(node)]:
         if node.mem_id != body.mem_id:
             node.remove(recursive=False)
-    return body
+
+
+def _size(node: LexborNode) -> int:
+    return len(node.text(strip=True))
 
 
 def _above(node: LexborNode) -> Iterator[LexborNode]:
@@ -152,6 +178,12 @@ def _is_in_content(node: LexborNode) -> bool:
 
 
 def _is_list_of_links(node: LexborNode) -> bool:
+    names = f"{node.attributes.get('class')} {node.attributes.get('id')}"
+    if node.tag != "aside" and not NAVIGATION_WORD.search(names):
+        return False
+    return _is_mostly_links(node) and not node.css_first("article, main, h1")
+
+
+def _is_mostly_links(node: LexborNode) -> bool:
     links = node.css("a[href]")
-    linked = sum(len(link.text(strip=True)) for link in links)
-    return len(links) > 1 and 2 * linked > len(node.text(strip=True)) and not node.css_first("article, main, h1")
+    return len(links) > 1 and 2 * sum(map(_size, links)) > _size(node)

@@ -28,3 +28,7 @@ def opened(content: Content) -> ZipFile:
 def xml_in(archive: ZipFile, name: str) -> Any:
     parser = etree.XMLParser(resolve_entities=False, huge_tree=True, remove_comments=True, remove_pis=True)
     return etree.fromstring(archive.read(name), parser)
+
+
+def local_name(tag: object) -> str:
+    return str(tag).rpartition("}")[2]

@@ -9,11 +9,15 @@ from pypdfium2 import raw
 
 from whyrank.extraction.extracted import ENCRYPTED, PAGE_BREAK, SCANNED, Content, Extracted, RefusedError
 from whyrank.text import single_line
+from whyrank.worker import restart_clock
 
-LONGEST_STAMP = 60
+LONGEST_STAMP = 30
 """A scanner's app leaves about this much real text on a page."""
+LONGEST_HEADER = 300
+"""And a court or an archive this much."""
 OCR_DPI, OCR_LONGEST_SIDE, OCR_SECONDS = 300, 5000, 50
 HYPHENATION_OR_JUNK = re.compile("[\x00-\x08\x0e-\x1f\xad\ufffe]")
+TRUE_HYPHEN = re.compile("[\x02\ufffe](?=[A-Z0-9])")
 LIGATURES = re.compile("[\ufb00-\ufb06]")
 
 
@@ -25,28 +29,38 @@ def read_pdf(content: Content) -> Extracted:
             raise RefusedError(ENCRYPTED) from error
         raise
     with pdf:
-        pages, unread = [], []
-        for number, page in enumerate(pdf, 1):
+        pdf.init_forms()
+        pages, unread = [], 0
+        for at in range(len(pdf)):
+            page = _flattened(pdf, at)
             text = page.get_textpage().get_text_range()
-            if _is_scanned(page, text):
-                if content.ocr:
-                    content.restart_clock()
-                    text = _recognised(page, content.ocr)
-                else:
-                    unread.append(number)
+            is_scanned = _may_be_scanned(page, text)
+            if is_scanned and content.ocr:
+                restart_clock()
+                text = max(text, _recognised(page, content.ocr), key=lambda read: len(read.split()))
+            unread += is_scanned and not content.ocr
             pages.append(_tidied(text))
             page.close()
         title = single_line(pdf.get_metadata_value("Title"))
-    if unread and len(unread) >= sum(bool(text) or number in unread for number, text in enumerate(pages, 1)):
+    if unread and unread >= sum(map(bool, pages)) and max(map(len, pages)) <= LONGEST_STAMP:
         raise RefusedError(SCANNED)
     # Programs leave file names and templates' titles there, so it counts only if the first page shows it.
     is_shown = bool(pages) and title.casefold() in single_line(pages[0]).casefold()
-    fields = {"scanned_pages": len(unread)} if unread else {}
+    fields = {"scanned_pages": unread} if unread else {}
     return Extracted(PAGE_BREAK.join(pages), "pages", title if is_shown else None, fields)
 
 
-def _is_scanned(page: Any, text: str) -> bool:
-    if len(text.strip()) > LONGEST_STAMP:
+def _flattened(pdf: Any, at: int) -> Any:
+    """With what was typed into its form fields and notes as part of its text."""
+    page = pdf[at]
+    if raw.FPDFPage_GetAnnotCount(page) and raw.FPDFPage_Flatten(page, raw.FLAT_NORMALDISPLAY) == raw.FLATTEN_SUCCESS:
+        page.close()
+        return pdf[at]
+    return page
+
+
+def _may_be_scanned(page: Any, text: str) -> bool:
+    if len(text.strip()) > LONGEST_HEADER:
         return False
     pictures = [picture.get_bounds() for picture in page.get_objects([raw.FPDF_PAGEOBJ_IMAGE])]
     covered = sum((right - left) * (top - bottom) for left, bottom, right, top in pictures)
@@ -64,5 +78,5 @@ def _recognised(page: Any, languages: str) -> str:
 
 
 def _tidied(text: str) -> str:
-    text = HYPHENATION_OR_JUNK.sub("", text.replace("\f", "\n"))
+    text = HYPHENATION_OR_JUNK.sub("", TRUE_HYPHEN.sub("-", text.replace("\f", "\n")))
     return LIGATURES.sub(lambda found: unicodedata.normalize("NFKC", found[0]), text).strip()

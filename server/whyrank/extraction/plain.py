@@ -3,27 +3,31 @@
 import json
 import re
 import tomllib
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from dataclasses import replace
 from typing import Any
 
 from whyrank.extraction.extracted import Content, Extracted
-from whyrank.fields import as_fields, typed
+from whyrank.fields import as_fields, as_text, typed
 from whyrank.filetypes import JSON_TYPES, text_format
 from whyrank.records import Metadata
 from whyrank.text import clean, front_matter
 
-TERMINAL_COLOURS = re.compile(rb"\x1b\[[0-9;]{0,30}[mK]")
+TERMINAL_CODES = re.compile(rb"\x1b\[[0-9;?]{0,30}[A-Za-z]")
+LOG_NOISE = re.compile(TERMINAL_CODES.pattern + rb"|[\x07\x08]|\x00{16,}")
 JSON_ESCAPE = re.compile(r"(?:\\u[0-9a-fA-F]{4}|\\[/bfnrt])+|\\.")
 BREAKS = re.compile(r"[\x00-\x1f\x85\u2028\u2029]+")
 DEEPEST_YAML = 4
 
 
 def read_plain(content: Content) -> Extracted:
-    text = replace(content, data=TERMINAL_COLOURS.sub(b"", content.data)).text()
+    is_log = content.type in ("log", "out") and not content.data.startswith((BOM_UTF16_LE, BOM_UTF16_BE))
+    text = replace(content, data=(LOG_NOISE if is_log else TERMINAL_CODES).sub(b"", content.data)).text()
     format = text_format(content.type)
     if content.type in JSON_TYPES:
         return Extracted(_unescaped(_indented(text) if content.type == "json" else text), format)
-    return Extracted(text, format, fields=_front_matter_fields(text, content.type) if format == "markdown" else {})
+    fields = _front_matter_fields(text, content.type) if format == "markdown" else {}
+    return Extracted(text, format, as_text(fields.get("title")) or None, fields)
 
 
 def _indented(text: str) -> str:

@@ -1,24 +1,31 @@
 """Spreadsheets and CSV: a line for each row, in which every value keeps its column's name."""
 
+import csv
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from io import BytesIO, StringIO
-from itertools import chain, islice, zip_longest
+from itertools import chain, zip_longest
 
 from whyrank.extraction.extracted import ENCRYPTED, Content, Extracted, RefusedError
-from whyrank.extraction.packed import opened
+from whyrank.extraction.markup import read_html
+from whyrank.extraction.packed import OLE_SIGNATURE, opened
 from whyrank.fields import as_text
 from whyrank.tables import delimited_rows
 from whyrank.text import clean, single_line
 
 ROWS_ABOVE_HEADER = 20
-LONGEST_NAME = 100
+LONGEST_NAME, LONGEST_HEADER_CELL = 100, 500
+COMMENT = re.compile(r"# (?!of )")
 AMOUNT = re.compile(r"(?!(?:19|20)\d\d$)[-+(]?[$€£]?\d[\d.,]*[%)]?")
 """Years do name columns."""
 
 
 def read_delimited(content: Content) -> Extracted:
-    return Extracted(_table(delimited_rows(StringIO(clean(content.text())))), "rows")
+    text, has_tabs = clean(content.text()), content.type == "tsv"
+    try:
+        return Extracted(_table(delimited_rows(StringIO(text), has_tabs=has_tabs)), "rows")
+    except csv.Error:  # Its quotation marks are mere text.
+        return Extracted(_table(delimited_rows(StringIO(text), has_tabs=has_tabs, may_quote=False)), "rows")
 
 
 def read_workbook(content: Content) -> Extracted:
@@ -26,6 +33,8 @@ def read_workbook(content: Content) -> Extracted:
 
     if content.data.startswith(b"PK"):
         opened(content)
+    elif content.type == "xls" and not content.data.startswith(OLE_SIGNATURE):  # As web applications export.
+        return read_html(content) if "<" in content.text()[:20] else read_delimited(content)
     try:
         book = CalamineWorkbook.from_filelike(BytesIO(content.data))
     except PasswordError as error:
@@ -44,9 +53,12 @@ def _table(rows: Iterable[Sequence[object]]) -> str:
 
 
 def _lines(rows: Iterator[list[str]]) -> Iterator[str]:
-    top = list(islice(rows, ROWS_ABOVE_HEADER))
+    top, filled = list[list[str]](), 0
+    while filled < ROWS_ABOVE_HEADER and (row := next(rows, None)) is not None:
+        top.append(row)
+        filled += any(row)
     header = _header_row(top)
-    names = [] if header is None else top[header]
+    names = [] if header is None else [name[:LONGEST_NAME] for name in top[header]]
     for at, row in enumerate(chain(top, rows)):
         if header is None or at <= header or row == names:
             yield "; ".join(filter(None, row))
@@ -56,9 +68,11 @@ def _lines(rows: Iterator[list[str]]) -> Iterator[str]:
 
 
 def _header_row(top: list[list[str]]) -> int | None:
-    """The first that is about as full as the table, since titles and notes above it fill a cell or two."""
-    filled = [sum(map(bool, row)) for row in top]
-    widest = max(filled, default=0)
-    at = next((at for at, count in enumerate(filled) if count >= min(widest, 2) and 2 * count > widest - 1), None)
-    is_data = at is not None and any(len(cell) > LONGEST_NAME or AMOUNT.fullmatch(cell) for cell in top[at])
-    return None if is_data else at
+    """The first that is over half as full as the table, since titles and notes above it fill a cell or two."""
+    filled = [0 if row and COMMENT.match(row[0]) else sum(map(bool, row)) for row in top]
+    at = next((at for at, count in enumerate(filled) if 2 * count > max(filled)), None)
+    if at is None or any(len(cell) > LONGEST_HEADER_CELL for cell in top[at]):
+        return None
+    amounts = [cell for cell in top[at] if AMOUNT.fullmatch(cell)]
+    is_numbering = len(amounts) > 2 and amounts == [str(number) for number in range(1, len(amounts) + 1)]
+    return at if not amounts or is_numbering else None

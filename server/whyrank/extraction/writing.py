@@ -6,10 +6,13 @@ from html import escape
 from io import BytesIO
 from typing import Any
 from urllib.parse import unquote
+from zipfile import ZipFile
+
+from lxml import etree
 
 from whyrank.extraction.extracted import Content, Extracted, RefusedError
 from whyrank.extraction.markup import html_as_markdown
-from whyrank.extraction.packed import opened, xml_in
+from whyrank.extraction.packed import local_name, opened, xml_in
 from whyrank.text import decode
 
 WORD_STYLES = "\n".join(
@@ -19,19 +22,18 @@ WORD_STYLES = "\n".join(
         *(f"p.Heading{level} => h{level + 1}:fresh" for level in range(1, 6)),
     ]
 )
+WORD_TEXT_PART = re.compile(r"word/(?:document\d*|footnotes|endnotes)\.xml")
 ODT_TAGS = {"p": "p", "list": "ul", "list-item": "li", "table": "table", "table-row": "tr", "table-cell": "td"}
 ODT_SPACES = {"s": " ", "tab": " ", "line-break": "<br>"}
-ODT_UNSEEN = frozenset({"tracked-changes", "note-citation", "binary-data", "creator", "date", "table-of-content"})
+ODT_UNSEEN = frozenset({"tracked-changes", "note-citation", "binary-data", "table-of-content"})
 
 
 def read_docx(content: Content) -> Extracted:
     import mammoth
 
-    opened(content)
     described = mammoth.images.img_element(lambda picture: {})
-    return _converted(
-        mammoth.convert_to_html(BytesIO(content.data), style_map=WORD_STYLES, convert_image=described).value
-    )
+    html = mammoth.convert_to_html(_simplified(opened(content)), style_map=WORD_STYLES, convert_image=described)
+    return _converted(html.value)
 
 
 def read_odt(content: Content) -> Extracted:
@@ -66,6 +68,32 @@ def read_epub(content: Content) -> Extracted:
     return Extracted("\n".join(text for text in texts if text.strip()), title=package.findtext(".//{*}title"))
 
 
+def _simplified(archive: ZipFile) -> BytesIO:
+    """Without its pictures, and with plain runs in place of what mammoth would drop."""
+    with ZipFile(file := BytesIO(), "w") as copy:
+        for name in archive.namelist():
+            if WORD_TEXT_PART.fullmatch(name):
+                copy.writestr(name, etree.tostring(_with_plain_runs(xml_in(archive, name))))
+            elif name.endswith((".xml", ".rels")):
+                copy.writestr(name, archive.read(name))
+    return file
+
+
+def _with_plain_runs(root: Any) -> Any:
+    word = root.tag.removesuffix(local_name(root.tag))
+    for equation in list(root.iter("{*}oMath")):
+        text = "".join(piece.text or "" for piece in equation.iter("{*}t"))
+        equation.clear()
+        equation.tag = word + "r"
+        etree.SubElement(equation, word + "t").text = text
+    for line_break in root.iter(word + "br", word + "cr", word + "ptab"):
+        line_break.clear()
+        line_break.tag = word + "br"
+    etree.strip_elements(root, word + "rt", word + "rubyPr")
+    etree.strip_tags(root, "{*}oMathPara", *(word + name for name in ("fldSimple", "dir", "bdo", "ruby", "rubyBase")))
+    return root
+
+
 def _converted(html: str) -> Extracted:
     """Headings were moved down to leave the top level to a title. Without one they move up again."""
     if "<h1" not in html:
@@ -74,10 +102,10 @@ def _converted(html: str) -> Extracted:
 
 
 def _odt_as_html(element: Any) -> str:
-    name = str(element.tag).rpartition("}")[2]
-    if name in ODT_SPACES or name in ODT_UNSEEN:
+    name = local_name(element.tag)
+    if name in ODT_SPACES or name in ODT_UNSEEN or element.prefix == "dc":
         return ODT_SPACES.get(name, "")
-    attributes = {key.rpartition("}")[2]: value for key, value in element.items()}
+    attributes = {local_name(key): value for key, value in element.items()}
     tag = ODT_TAGS.get(name, "span")
     if name == "h":
         tag = f"h{min(int(attributes.get('outline-level', 1)) + 1, 6)}"

@@ -17,6 +17,7 @@ from whyrank.errors import SourceError, WhyrankError
 from whyrank.indexing.writer import writing
 from whyrank.records import Deleted, Document, Found, Skipped, Source
 from whyrank.retrieval.live_lists import LiveAnswer
+from whyrank.stores.sources import change_source, leave_alone
 from whyrank.sync.connections import Connections, as_source_errors, guarded
 from whyrank.sync.intake import Intake, Means
 from whyrank.sync.options import SyncOptions
@@ -40,7 +41,6 @@ class Live:
     def __init__(self, means: Means, registry: Registry, connections: Connections) -> None:
         self._means, self._registry, self._connections = means, registry, connections
         self._asked: dict[tuple[int, str], _Asked] = {}
-        self._not_before: dict[int, float] = {}
         self._lock, self._storing = threading.Lock(), threading.Lock()
 
     def ask(self, source: Source, part: Part, query: str, limit: int, options: SyncOptions) -> Future[LiveAnswer]:
@@ -72,14 +72,19 @@ class Live:
             batch.remove(id_ for (id_,) in batch.db.execute(query, parameters))
 
     def _search(self, source: Source, part: Part, query: str, limit: int, options: SyncOptions) -> LiveAnswer:
-        if (pause := max(self._not_before.get(source.id, 0), source.not_before or 0) - time.time()) > 0:
+        if (pause := (source.not_before or 0) - time.time()) > 0:
             raise SourceError(f"It asked to be left alone for another {pause:.0f} s.")
         connector = self._connections.connector(source)
         try:
             found = list(islice(guarded(self._means.secrets, lambda: connector.search(query, limit)), limit))
         except SourceError as error:
-            self._not_before[source.id] = time.time() + (error.retry_after or 0)
+            if error.retry_after or (part.is_live and str(error) != source.error):
+                with self._means.index.catalog.write() as db:
+                    leave_alone(db, source.id, error)
             raise
+        if part.is_live and source.error:
+            with self._means.index.catalog.write() as db:
+                change_source(db, source.id, error=None)
         intake = Intake(self._means, source, connector, options, has_lock=False)
         if not part.is_live:
             intake.take(lambda: found)

@@ -39,21 +39,19 @@ class Pulls:
     ) -> list[Part]:
         """Returns what is still being read. A sync under way is shared, and repeated if it began too early."""
         tried: dict[Part, Future[None]] = {}
+        now = deadline.asked_at
         while True:
+            ended = {part for part, sync in tried.items() if sync.done()}  # Before the look at what they left.
             sources = self._registry.current()[0].by_id
-            due = [
-                p
-                for p in ages
-                if p.source in sources and self._is_due(sources[p.source], p, ages[p], deadline.asked_at)
+            waiting = [
+                part
+                for part in ages.keys() - ended
+                if part.source in sources and self._is_awaited(sources[part.source], part, ages[part], now)
             ]
-            syncs = {
-                part: tried.get(part) or self._start(part, ages[part], deadline.asked_at, options, tried)
-                for part in due
-            }
-            waiting = [part for part in due if part not in tried or not tried[part].done()]
+            syncs = [tried.get(part) or self._start(part, ages[part], now, options, tried) for part in waiting]
             if not waiting or not deadline.left(keeping):
                 return waiting
-            wait([syncs[part] for part in waiting], min(deadline.left(keeping), LOOK_SECONDS))
+            wait(syncs, min(deadline.left(keeping), LOOK_SECONDS))
 
     def is_stale(self, source: Source, part: Part, age: float, now: float) -> bool:
         return now - self._syncer.synced_at(source, part) > age
@@ -64,6 +62,10 @@ class Pulls:
         is_resting = now < (source.not_before or 0) or (min_age and now - last_try < min_age)
         has_just_failed = source.error and last_try > now
         return self.is_stale(source, part, age, now) and not is_resting and not has_just_failed
+
+    def _is_awaited(self, source: Source, part: Part, age: float, now: float) -> bool:
+        is_under_way = part in self._started and not self._started[part].done()
+        return self.is_stale(source, part, age, now) if is_under_way else self._is_due(source, part, age, now)
 
     def _start(
         self, part: Part, age: float, now: float, options: SyncOptions | None, own: dict[Part, Future[None]]

@@ -2,19 +2,23 @@
 
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, wait
 from functools import partial
+from itertools import chain
 from sqlite3 import Row
 from typing import NamedTuple
 
 from whyrank.background import in_background
-from whyrank.errors import WhyrankError
+from whyrank.errors import SourceError, WhyrankError
 from whyrank.freshness.deadline import Deadline
 from whyrank.records import Source
+from whyrank.retrieval.choice import MOST_COPIES_LISTED
 from whyrank.retrieval.search import Trace
 from whyrank.stores.catalog import Db, as_json
+from whyrank.stores.sources import leave_alone
 from whyrank.sync.connections import Connections
+from whyrank.sync.deletions import FEWEST_WITHHELD
 from whyrank.sync.intake import Intake, Means
 from whyrank.sync.options import SyncOptions
 from whyrank.sync.registry import Registry
@@ -22,47 +26,61 @@ from whyrank.sync.registry import Registry
 MOST_REMEMBERED = 10_000
 
 
+class _Read(NamedTuple):
+    failures: dict[str, str]
+    """The documents that could not be read, each with the reason."""
+    deleted: set[str]
+    """Those that are gone, and still in the index."""
+
+
 class _Check(NamedTuple):
     started: float
-    failures: Future[dict[str, str]]
-    """The documents that could not be read, each with the reason."""
+    read: Future[_Read]
 
 
 class Outcome(NamedTuple):
     has_changed: bool
+    gone: set[int]
+    """Documents that the search must pass over."""
     causes: dict[int, str]
     """For each source whose hits are not all confirmed."""
 
 
 class Rechecks:
-    def __init__(self, means: Means, registry: Registry, connections: Connections) -> None:
-        self._means, self._registry, self._connections = means, registry, connections
+    def __init__(
+        self, means: Means, registry: Registry, connections: Connections, options: Callable[[], SyncOptions]
+    ) -> None:
+        self._means, self._registry, self._connections, self._options = means, registry, connections, options
         self._checks: dict[tuple[int, str], _Check] = {}
         self._lock = threading.Lock()
 
-    def confirm(
-        self, trace: Trace, since: Mapping[int, float], spare: int, deadline: Deadline, options: SyncOptions
-    ) -> Outcome:
-        """`since` says, by source, how recent a confirmation must be. The `spare` next candidates are confirmed too."""
+    def confirm(self, trace: Trace, since: Mapping[int, float], spare: int, deadline: Deadline) -> Outcome:
+        """`since` says, by source, how recent a confirmation must be.
+
+        The `spare` best candidates are confirmed too. Their removal is left to a listing, which can judge whether too
+        much has vanished.
+        """
         candidates, choice = trace.ranking.candidates, trace.choice
-        passages = [id_ for hit in trace.shown for id_ in (hit.id, *choice.copies_elsewhere(hit, candidates)[:5])]
-        passages += [hit.id for hit in trace.fused[:spare]]
+        copies = (choice.copies_elsewhere(hit, candidates)[:MOST_COPIES_LISTED] for hit in trace.shown)
+        passages = [*(hit.id for hit in [*trace.shown, *trace.fused[:spare]]), *chain.from_iterable(copies)]
         documents = [row for row in _documents(candidates.db, candidates.documents(passages)) if row["source"] in since]
-        checks = self._checks_for(documents, since, options)
-        wait({check.failures for check in checks}, deadline.left())
-        causes = {}
+        checks = self._checks_for(documents, since, may_remove=not spare)
+        wait({check.read for check in checks}, deadline.left())
+        causes, gone = {}, set()
         for document, check in zip(documents, checks, strict=True):
-            if not check.failures.done():
+            if not check.read.done():
                 causes[document["source"]] = f"it did not answer within {deadline}"
-            elif isinstance(error := check.failures.exception(), WhyrankError):
+            elif isinstance(error := check.read.exception(), WhyrankError):
                 causes[document["source"]] = str(error).rstrip(".")
-            elif reason := check.failures.result().get(document["key"]):
+            elif reason := check.read.result().failures.get(document["key"]):
                 causes[document["source"]] = f"{document['key']} is {reason}"
+            elif document["key"] in check.read.result().deleted:
+                gone.add(document["id"])
         with self._means.index.catalog.read() as db:
             now = _documents(db, [row["id"] for row in documents])
-        return Outcome(list(map(tuple, now)) != list(map(tuple, documents)), causes)
+        return Outcome(bool(gone) or list(map(tuple, now)) != list(map(tuple, documents)), gone, causes)
 
-    def _checks_for(self, documents: list[Row], since: Mapping[int, float], options: SyncOptions) -> list[_Check]:
+    def _checks_for(self, documents: list[Row], since: Mapping[int, float], *, may_remove: bool) -> list[_Check]:
         sources = self._registry.current()[0].by_id
         with self._lock:
             if len(self._checks) > MOST_REMEMBERED:
@@ -73,18 +91,25 @@ class Rechecks:
                 if not known or known.started < since[row["source"]]:
                     unchecked.setdefault(row["source"], []).append(row["key"])
             for id_, keys in unchecked.items():
-                check = _Check(
-                    time.time(), in_background(partial(self._read, sources.get(id_), keys, options), "recheck")
+                work = partial(self._read, sources.get(id_), keys, may_remove and len(keys) < FEWEST_WITHHELD)
+                self._checks |= dict.fromkeys(
+                    ((id_, key) for key in keys), _Check(time.time(), in_background(work, "recheck"))
                 )
-                self._checks |= {(id_, key): check for key in keys}
             return [self._checks[row["source"], row["key"]] for row in documents]
 
-    def _read(self, source: Source | None, keys: list[str], options: SyncOptions) -> dict[str, str]:
+    def _read(self, source: Source | None, keys: list[str], may_remove: bool) -> _Read:
         if source is None:
-            return {}
-        intake = Intake(self._means, source, self._connections.connector(source), options, has_lock=False)
-        intake.read_again(keys)
-        return {key: skipped.reason for key, skipped in intake.skipped.items() if skipped.failed}
+            return _Read({}, set())
+        intake = Intake(self._means, source, self._connections.connector(source), self._options(), has_lock=False)
+        intake.removes_deleted = may_remove
+        try:
+            intake.read_again(keys)
+        except SourceError as error:
+            if error.retry_after:
+                with self._means.index.catalog.write() as db:
+                    leave_alone(db, source.id, error)
+            raise
+        return _Read({key: skipped.reason for key, skipped in intake.skipped.items() if skipped.failed}, intake.deleted)
 
 
 def _documents(db: Db, ids: Sequence[int]) -> list[Row]:

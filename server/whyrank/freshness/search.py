@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
 
-from whyrank.access import Caller, Part, View
+from whyrank.access import Caller, Part, Scope, View
 from whyrank.arguments import SearchArguments
 from whyrank.durations import in_words
 from whyrank.errors import WhyrankError
@@ -17,7 +17,7 @@ from whyrank.freshness.pulls import Pulls
 from whyrank.freshness.rechecks import Rechecks
 from whyrank.indexing.backlog import Backlog
 from whyrank.records import Source
-from whyrank.retrieval.live_lists import LiveAnswer
+from whyrank.retrieval.live_lists import Latest, LiveAnswer
 from whyrank.retrieval.lookup import only_sources, visible_sources
 from whyrank.retrieval.reranking import Patience
 from whyrank.retrieval.search import Searcher, Trace
@@ -27,7 +27,7 @@ from whyrank.sync.connections import Connections
 from whyrank.sync.intake import Means
 from whyrank.sync.options import SyncOptions
 from whyrank.sync.registry import Registry
-from whyrank.sync.syncer import Syncer
+from whyrank.sync.syncer import RESTART, Syncer
 
 FEWEST_LIVE, MOST_LIVE = 10, 30
 SHARE_FOR_RECHECKS = 0.25
@@ -50,7 +50,7 @@ class FreshSearch:
     ) -> None:
         self._catalog, self._registry, self._backlog, self._searcher = means.index.catalog, registry, backlog, searcher
         self._pulls = Pulls(registry, syncer)
-        self._rechecks = Rechecks(means, registry, connections)
+        self._rechecks = Rechecks(means, registry, connections, self._unlocked)
         self._live = Live(means, registry, connections)
         self._start_up: tuple[threading.Event | None, Deadline] | None = None
 
@@ -82,41 +82,51 @@ class FreshSearch:
             parse_condition(condition)
         with self._catalog.read() as db:
             view = only_sources(db, self._view(db, caller), arguments.sources)
-        ages = self._pulls.allowed_ages(view.scope, arguments.max_age)
+            ages = self._pulls.allowed_ages(self._of_concern(db, view), arguments.max_age)
         keeping = SHARE_FOR_RECHECKS if self._to_confirm(ages, deadline) else 0
         asked = self._ask_live(view, arguments)
         notes = self._await_start_up(view)
         slow = self._pulls.pull(ages, deadline, keeping) if ages else []
-        answers = self._live_answers(asked, deadline, keeping, notes, caller)
+        latest = Latest(self._live_answers(asked, deadline, keeping, notes, caller))
         with self._catalog.read() as db:
             notes += self._notes(db, view, ages, slow, deadline)
         since, spare, causes = self._to_confirm(ages, deadline), 0, dict[int, str]()
         while True:
             if ages or asked:
-                self._await_vectors(
-                    view, arguments, patience, deadline, SHARE_FOR_RECHECKS * bool(since), bool(answers)
-                )
+                keeping = SHARE_FOR_RECHECKS * bool(since)
+                self._await_vectors(view, arguments, patience, deadline, keeping, bool(latest.answers))
             with self._searcher.reading() as (db, snapshot):
-                began = time.monotonic()
-                candidates = self._searcher.gather(
-                    db, snapshot, self._view(db, caller), arguments, notes, patience, answers
-                )
+                began, whole = time.monotonic(), self._view(db, caller)
+                candidates = self._searcher.gather(db, snapshot, whole, arguments, notes, patience, latest)
                 trace = self._searcher.answer(candidates, arguments, patience)
                 if since and not spare:  # Loading a model is no source's fault.
                     deadline.extend(time.monotonic() - began)
                 if since:
                     has_time = bool(deadline.left())
-                    outcome = self._rechecks.confirm(trace, since, spare, deadline, self._unlocked())
+                    outcome = self._rechecks.confirm(trace, since, spare, deadline)
                     causes |= outcome.causes
                     if outcome.has_changed and has_time:
                         since = {source: moment for source, moment in since.items() if source not in causes}
+                        latest = latest._replace(gone=latest.gone | outcome.gone)
                         spare = LOOK_AHEAD * max(spare, arguments.limit)
                         continue
+                    if outcome.has_changed:
+                        causes = dict.fromkeys(since, f"too many had changed for {deadline}") | causes
                 if causes:
                     candidates.notes.extend(self._unconfirmed(db, view, causes))
                     trace = self._searcher.answer(candidates, arguments, patience)
                 yield trace
                 return
+
+    def _of_concern(self, db: Db, view: View) -> Scope:
+        """A reader's search neither touches nor waits for a source in which nothing could be theirs."""
+        if view.caller.is_owner:
+            return view.scope
+        ids = {source.id for source in visible_sources(db, view)}
+        for source in self._registry.current(db)[0].by_id.values():
+            if view.caller.is_among(source.readers) or getattr(self._registry.settings(source), "readers_column", None):
+                ids.add(source.id)
+        return tuple(part for part in view.scope if part.source in ids)
 
     def _view(self, db: Db, caller: Caller) -> View:
         return View(caller, self._registry.current(db)[1])
@@ -124,7 +134,7 @@ class FreshSearch:
     def _unlocked(self) -> SyncOptions:
         return SyncOptions(after_batch=self._backlog.wake)
 
-    def _unread(self, scope: tuple[Part, ...]) -> dict[Part, float]:
+    def _unread(self, scope: Scope) -> dict[Part, float]:
         sources = self._registry.current()[0].by_id
         remote = {s.id for s in sources.values() if s.origin == "config" and not s.is_folder and not s.last_sync}
         return {part: NEVER_READ for part in scope if part.source in remote and not part.is_live}
@@ -202,24 +212,26 @@ class FreshSearch:
         for part, age in ages.items():
             if (source := sources.get(part.source)) and not source.error and self._registry.can_recheck(source):
                 moment = deadline.asked_at - max(age, self._pulls.min_age(source))
-                if (source.last_full_sync or 0) < moment:
+                if (source.last_full_sync or 0) < moment and not self._registry.is_superseded(source):
                     since[source.id] = moment
         return since
 
     def _notes(self, db: Db, view: View, ages: dict[Part, float], slow: list[Part], deadline: Deadline) -> list[str]:
+        view = view.indexed
         notes = source_notes(db, view)
         unread = {part.source for part in self._unread(view.scope)} if self._registry.config.sources else set()
         for source in visible_sources(db, view) if ages or unread else ():
             own = [part for part in ages if part.source == source.id]
             if any(part in slow for part in own):
-                notes.append(f"The source {source.name} was still being read at {deadline}.{age_of(source)}")
+                notes.append(f"The source {source.name} could not be read within {deadline}.{age_of(source)}")
             elif source.error:
                 notes += [] if view.caller.is_owner else [f"The source {source.name} is failing.{age_of(source)}"]
             elif source.id in unread:
                 notes.append(f"The source {source.name} has not been read to its end yet, so documents may be missing.")
             elif any(self._pulls.is_stale(source, part, ages[part], deadline.asked_at) for part in own):
                 min_age = in_words(self._pulls.min_age(source))
-                notes.append(f"The source {source.name} was not asked again: its min_age is {min_age}.{age_of(source)}")
+                cause = RESTART if self._registry.is_superseded(source) else f"Its min_age is {min_age}."
+                notes.append(f"The source {source.name} was not asked again. {cause}{age_of(source)}")
         return notes
 
     def _unconfirmed(self, db: Db, view: View, causes: dict[int, str]) -> list[str]:

@@ -7,7 +7,7 @@ from sqlite3 import Row
 from whyrank.access import View
 from whyrank.arguments import SearchArguments
 from whyrank.retrieval.keyword_list import KeywordList
-from whyrank.retrieval.live_lists import LiveAnswer
+from whyrank.retrieval.live_lists import Latest
 from whyrank.retrieval.lookup import passage_rows
 from whyrank.retrieval.snapshot import Selection, Snapshot
 from whyrank.retrieval.vector_list import VectorList
@@ -27,7 +27,7 @@ class Candidates:
     vector: VectorList | None
     has_all_vectors: bool
     notes: list[str]
-    live_answers: Sequence[LiveAnswer]
+    latest: Latest
     live_ranks: dict[str, dict[int, int]]
     """By list and passage."""
     logits: dict[int, float] = field(default_factory=dict)

@@ -16,7 +16,7 @@ LONGEST_VALUE = 40
 def no_match_hint(candidates: Candidates, arguments: SearchArguments, choice: Choice) -> str:
     db, view = candidates.db, candidates.view
     if not len(candidates.allowed.rows) and not arguments.where and any(part.is_live for part in view.scope):
-        return "Nothing came back. A source that status marks as live when named is asked only if it is in `sources`."
+        return "Nothing came back." + " A live source may have to be named in `sources`." * (not arguments.sources)
     if not len(candidates.background.rows):
         return _empty_view(db, view)
     if not len(candidates.allowed.rows):

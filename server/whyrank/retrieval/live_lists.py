@@ -25,6 +25,17 @@ class LiveAnswer(NamedTuple):
     """Each document's id, and from a source that is only asked live, the text that it gave this time."""
 
 
+class Latest(NamedTuple):
+    """What the sources said during this search."""
+
+    answers: Sequence[LiveAnswer] = ()
+    gone: frozenset[int] = frozenset()
+    """Documents that their source no longer has."""
+
+
+NOTHING_NEW = Latest()
+
+
 class LiveLists:
     """`keyword` and `allowed` are those of the indexed sources alone."""
 

@@ -1,6 +1,6 @@
 """A search from top to bottom. The trace that it leaves is what `explain_ranking` shows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ from whyrank.retrieval.choice import Choice, choose
 from whyrank.retrieval.hints import no_match_hint
 from whyrank.retrieval.hits import build_reply
 from whyrank.retrieval.keyword_list import KeywordList
-from whyrank.retrieval.live_lists import LiveAnswer, LiveLists
+from whyrank.retrieval.live_lists import NOTHING_NEW, Latest, LiveLists
 from whyrank.retrieval.lookup import on_known_fields, only_sources
 from whyrank.retrieval.match import judge_match
 from whyrank.retrieval.ranking import Ranking
@@ -90,14 +90,15 @@ class Searcher:
         arguments: SearchArguments,
         notes: list[str],
         patience: Patience,
-        answers: Sequence[LiveAnswer] = (),
+        latest: Latest = NOTHING_NEW,
     ) -> Candidates:
         conditions = on_known_fields(db, view, list(map(parse_condition, arguments.where)))
         named = only_sources(db, view, arguments.sources)
         allowed = snapshot.passages.select(db, named.indexed, conditions)
+        allowed = snapshot.passages.without(allowed, latest.gone) if latest.gone else allowed
         background = snapshot.passages.select(db, view.indexed)
         live = LiveLists(db, snapshot, allowed, KeywordList(snapshot, arguments.query, allowed, background))
-        for answer in answers:
+        for answer in latest.answers:
             live.add(answer, named, conditions)
         if new := live.new_passages:
             allowed, background = (snapshot.passages.widened(selection, new) for selection in (allowed, background))
@@ -114,7 +115,7 @@ class Searcher:
                 beside.result()
         has_all_vectors, ranks = ready == len(allowed.rows), live.ranks(keyword)
         return Candidates(
-            db, snapshot, view, arguments, allowed, background, keyword, vector, has_all_vectors, notes, answers, ranks
+            db, snapshot, view, arguments, allowed, background, keyword, vector, has_all_vectors, notes, latest, ranks
         )
 
     def rank(
@@ -155,7 +156,7 @@ class Searcher:
         """Another search in the same picture of the index. No source is asked again."""
         own = trace.ranking.candidates
         if not own.serve(arguments):
-            own = self.gather(own.db, own.snapshot, own.view, arguments, [], patience, own.live_answers)
+            own = self.gather(own.db, own.snapshot, own.view, arguments, [], patience, own.latest)
         return self.answer(own, arguments, patience)
 
     def close(self) -> None:

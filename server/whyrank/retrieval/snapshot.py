@@ -1,8 +1,8 @@
 """What searches keep in memory between calls. Each piece is reloaded only when its revision in the catalog moves."""
 
 import threading
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeAlias
 
@@ -66,6 +66,10 @@ class Passages:
             return np.zeros(len(ids), bool)
         rows = np.minimum(self.rows_of(ids), len(self.ids) - 1)
         return np.asarray((self.ids[rows] == ids) & selection.mask[rows])
+
+    def without(self, selection: Selection, documents: Collection[int]) -> Selection:
+        """The keyword filter stays as it is, since each of that list's hits is checked against the mask."""
+        return replace(selection, mask=selection.mask & ~np.isin(self.documents, list(documents)))
 
     def widened(self, selection: Selection, passages: Sequence[int]) -> Selection:
         mask = selection.mask.copy()

@@ -2,7 +2,7 @@
 
 import time
 
-from whyrank.access import View
+from whyrank.access import Part, View
 from whyrank.config import Config, connector_class
 from whyrank.durations import in_words
 from whyrank.filters import format_instant
@@ -66,11 +66,11 @@ def age_of(source: Source) -> str:
 
 
 def source_notes(db: Db, view: View, *, with_errors: bool = True) -> list[str]:
-    """What makes the sources' answers less than current. For the owner only, since it speaks of unseen documents."""
-    if not view.caller.is_owner or not view.scope:
+    """What makes the sources' answers less than current. A reader learns no cause, and only of their documents."""
+    if not view.scope:
         return []
     notes = []
-    scope = in_scope(view.scope)
+    scope = in_view(view)
     withheld = dict(
         db.execute(
             f"SELECT source, count(*) FROM documents AS d INDEXED BY documents_withheld WHERE withheld AND {scope.text}"
@@ -79,8 +79,9 @@ def source_notes(db: Db, view: View, *, with_errors: bool = True) -> list[str]:
         ).fetchall()
     )
     for source in visible_sources(db, view):
-        if source.error and with_errors:
-            age = age_of(source) or " It has never been read to its end."
+        if source.error and with_errors and view.caller.is_owner:
+            is_synced = Part(source.id, is_live=True) not in view.scope
+            age = age_of(source) or " It has never been read to its end." * is_synced
             notes.append(f"The source {source.name} is failing: {source.error}{age}")
         if source.id in withheld:
             notes.append(

@@ -27,6 +27,8 @@ MIGRATIONS = {
         "ALTER TABLE sources ADD COLUMN failures INTEGER NOT NULL DEFAULT 0",
         "ALTER TABLE sources ADD COLUMN last_attempt REAL",
         "CREATE INDEX documents_by_url ON documents (url) WHERE url IS NOT NULL",
+        "CREATE TABLE added_urls (source INTEGER NOT NULL REFERENCES sources ON DELETE CASCADE, url TEXT NOT NULL,"
+        " is_users INTEGER NOT NULL, PRIMARY KEY (source, url)) WITHOUT ROWID",
     ],
 }
 """From each format to the next."""

@@ -37,6 +37,13 @@ CREATE TABLE added_paths (                          -- Given to ingest, and so i
     exclude TEXT NOT NULL
 ) WITHOUT ROWID;
 
+CREATE TABLE added_urls (                           -- Given to ingest. They stay here while their page is gone.
+    source INTEGER NOT NULL REFERENCES sources ON DELETE CASCADE,
+    url TEXT NOT NULL,
+    is_users INTEGER NOT NULL,                      -- Else an agent's, which may lead only to allowed hosts.
+    PRIMARY KEY (source, url)
+) WITHOUT ROWID;
+
 CREATE TABLE documents (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     source INTEGER NOT NULL REFERENCES sources,

@@ -1,9 +1,12 @@
 """The catalog's sources, and the paths that ingest added."""
 
 import json
+import time
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from whyrank.errors import SourceError
 from whyrank.records import Source
 from whyrank.stores.catalog import Db, as_json, bump
 
@@ -63,3 +66,27 @@ def add_path(db: Db, path: Path, exclude: tuple[str, ...]) -> None:
 def remove_path(db: Db, path: Path) -> None:
     db.execute("DELETE FROM added_paths WHERE path = ?", (str(path),))
     bump(db, "source")
+
+
+def added_urls(db: Db, source: int) -> dict[str, bool]:
+    """Each with whether the user chose it. One that an interrupted ingest stored counts as an agent's."""
+    rows = db.execute(
+        "SELECT key, 0 FROM documents WHERE source = :source UNION ALL SELECT url, is_users FROM added_urls"
+        " WHERE source = :source AND url NOT IN (SELECT key FROM forgotten WHERE source = :source)",
+        {"source": source},
+    )
+    return {url: bool(is_users) for url, is_users in rows}
+
+
+def remember_urls(db: Db, source: int, urls: Mapping[str, bool]) -> None:
+    """Only those that gave a document, so that a typo is not tried for ever."""
+    db.executemany(
+        "INSERT INTO added_urls SELECT source, key, ? FROM documents WHERE source = ? AND key = ?"
+        " ON CONFLICT DO UPDATE SET is_users = max(is_users, excluded.is_users)",
+        [(is_users, source, url) for url, is_users in urls.items()],
+    )
+
+
+def leave_alone(db: Db, source: int, error: SourceError) -> None:
+    """For a failure outside a sync."""
+    change_source(db, source, error=str(error), not_before=error.retry_after and time.time() + error.retry_after)

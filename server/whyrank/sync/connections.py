@@ -1,6 +1,5 @@
 """Each source's connector, and the one door through which its errors come."""
 
-import json
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -10,13 +9,13 @@ from typing import TypeVar
 from whyrank.access import Part, is_under
 from whyrank.config import connector_class
 from whyrank.connectors.folder import FolderConnector, FolderSettings
-from whyrank.connectors.web import ADDED_BY, AddedPages
+from whyrank.connectors.web import AddedPages
 from whyrank.errors import ClosedError, SourceError, StorageError, WhyrankError
 from whyrank.protocol import Connector, Context
 from whyrank.records import Source
 from whyrank.secrecy import Secrets
 from whyrank.stores.index import Index
-from whyrank.stores.sources import stored_cursor
+from whyrank.stores.sources import added_urls, stored_cursor
 from whyrank.sync.registry import Registry
 from whyrank.text import single_line, whole
 
@@ -37,7 +36,9 @@ def as_source_errors(secrets: Secrets) -> Iterator[None]:
             error = error.exceptions[0]
         cause = str(error) if isinstance(error, WhyrankError) else f"{type(error).__name__}: {error}"
         cause = whole(single_line(secrets.hide(cause)))[:LONGEST_CAUSE].rstrip(": ")
-        raise SourceError(cause + "." * (cause[-1:] not in '."?!'), getattr(error, "retry_after", None)) from None
+        raise SourceError(
+            cause + "." * (not cause.endswith((".", "?", "!", ']"'))), getattr(error, "retry_after", None)
+        ) from None
 
 
 def guarded(secrets: Secrets, items: Callable[[], Iterable[Item]]) -> Iterator[Item]:
@@ -89,6 +90,7 @@ class Connections:
             partial(self._is_indexed, source),
             partial(self._indexed_ids, source),
             partial(self._has_cursor, source),
+            self._registry.config.secrets.add_from,
         )
 
     def _version_of(self, source: Source, key: str) -> str:
@@ -114,9 +116,5 @@ class Connections:
 
     def _added_pages(self, source: Source, parts: Sequence[Part]) -> dict[str, bool]:
         with self._index.catalog.read() as db:
-            rows = db.execute("SELECT key, metadata FROM documents WHERE source = ?", (source.id,)).fetchall()
-        return {
-            key: json.loads(metadata).get(ADDED_BY) == "user"
-            for key, metadata in rows
-            if not parts or any(is_under(key, part.prefix) for part in parts)
-        }
+            urls = added_urls(db, source.id)
+        return {url: urls[url] for url in urls if not parts or any(is_under(url, part.prefix) for part in parts)}

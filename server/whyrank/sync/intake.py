@@ -60,12 +60,13 @@ class Intake:
         self._extracting = deque[Future[Document | Skipped]]()
         self._batch: dict[str, Prepared | Skipped] = {}
         self._batch_limit, self._characters, self._batch_began = FIRST_BATCH_DOCUMENTS, 0, 0.0
-        self._deleted: set[str] = set()
+        self.deleted: set[str] = set()
         self._digests_before: dict[str, bytes | None] = {}
         self._forgotten: set[str] = set()
         self._taken = 0
         self._cursor_to_store: Any = None
         self.stores_checkpoints = True
+        self.removes_deleted = True
         self.may_remove: Callable[[str], bool] = lambda key: True
         """What one view leaves out, another may want."""
         self.checkpoint: Checkpoint | None = None
@@ -100,7 +101,7 @@ class Intake:
         elif isinstance(item, Deleted):
             self._stored(item.id)
             self._batch.pop(item.id, None)
-            self._deleted.add(item.id)
+            self.deleted.add(item.id)
         elif isinstance(item, Skipped):
             self._skip(item)
         else:
@@ -114,7 +115,7 @@ class Intake:
     def _take_document(self, item: Entry | Document | File) -> None:
         if item.id in self._forgotten:
             return self._skip(Skipped(item.id, FORGOTTEN))
-        self._deleted.discard(item.id)
+        self.deleted.discard(item.id)
         if stored := self._stored(item.id):
             self.seen.append(stored["id"])
         if isinstance(item, Document):
@@ -220,7 +221,7 @@ class Intake:
         self._await_extraction(0)
         if self._cursor_to_store == stored_cursor(self._db, self._source.id):
             self._cursor_to_store = None
-        if self._batch or self._deleted or self._cursor_to_store is not None:
+        if self._batch or (self.deleted and self.removes_deleted) or self._cursor_to_store is not None:
             self._write(is_last=True)
 
     def _write(self, *, is_last: bool = False) -> None:
@@ -243,7 +244,7 @@ class Intake:
                 elif key not in forgotten:
                     db.execute("DELETE FROM skipped WHERE source = ? AND key = ?", (source, key))
                     outcomes.append(batch.put(source, item))
-            if is_last or self._cursor_to_store is not None:
+            if self.removes_deleted and (is_last or self._cursor_to_store is not None):
                 removed += self._remove_deleted(batch)
             if self._cursor_to_store is not None:
                 store_cursor(db, source, self._cursor_to_store)
@@ -256,7 +257,7 @@ class Intake:
         self._options.after_batch()
 
     def _remove_deleted(self, batch: Batch) -> int:
-        keys, self._deleted = [key for key in self._deleted if self._may_write(batch.db, key)], set()
+        keys, self.deleted = [key for key in self.deleted if self._may_write(batch.db, key)], set()
         batch.db.executemany(
             "DELETE FROM skipped WHERE source = ? AND key = ?", [(self._source.id, key) for key in keys]
         )

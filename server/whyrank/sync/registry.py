@@ -69,7 +69,7 @@ class Registry:
         self._tie = str(paths[0]) if paths else ""
         self._locations = {(name, wanted.location()) for name, wanted in config.sources.items()}
         self._cached: tuple[int, Sources, Scope] | None = None
-        self.apply_config()
+        self.add_configured(sets_readers=True)
         if not whole_index:
             self.register(paths)
 
@@ -170,6 +170,11 @@ class Registry:
     def fingerprint(self, source: Source) -> str:
         return f"{EXTRACTION_VERSION}/{self.settings(source).fingerprint()}"
 
+    def is_superseded(self, source: Source) -> bool:
+        """Whether a newer config has read it. Reading it our way again could undo that config's `readers_column`."""
+        is_foreign = source.origin == "config" and source.fingerprint not in ("", self.fingerprint(source))
+        return is_foreign and self.config.is_outdated()
+
     def tree(self, source: Source, sources: Sources) -> Tree:
         reserved = {
             id_within(source, inner.path): f"belongs to the source {inner.name}"
@@ -210,15 +215,18 @@ class Registry:
         parts = [self._whole(s) for s in sources.by_id.values() if s.origin == "config" or not s.location]
         return _without_overlaps(parts + [part for path in added for part in sources.parts_at(path, added.items())])
 
-    def apply_config(self) -> None:
-        """A configured source is its name and its address, so another config's namesake is another source."""
+    def add_configured(self, *, sets_readers: bool = False) -> None:
+        """A configured source is its name and its address, so another config's namesake is another source.
+
+        Readers are set only from a config that was just read, or an old server could give revoked access back.
+        """
 
         def stored_as(db: Db, name: str) -> Source | None:
             return next((s for s in self._sources(db).by_id.values() if s.origin == "config" and s.name == name), None)
 
         for name, wanted in self.config.sources.items():
             with self._index.catalog.read() as db:
-                if (source := stored_as(db, name)) and source.readers == tuple(wanted.readers):
+                if (source := stored_as(db, name)) and (source.readers == tuple(wanted.readers) or not sets_readers):
                     continue
             with self._index.catalog.write() as db:
                 for namesake in stored.all_sources(db).values():

@@ -47,8 +47,11 @@ class Sync:
             raise
         documents, left_out = self._counts()
         last = intake.checkpoint
-        is_needed = self._options.lists or (last and (last.cursor is None or (last.count or 0) > documents + left_out))
-        if not is_needed and not self._listing_is_due(documents):
+        is_behind = last and (last.cursor is None or last.may_have_missed or (last.count or 0) > documents + left_out)
+        # Only a listing can show that a listing's failure is over.
+        is_unproven = self._source.failures and self._listing_is_due(documents, is_hurried=False)
+        is_needed = self._options.lists or is_behind or is_unproven
+        if not is_needed and not self._listing_is_due(documents, is_hurried=self._options.is_hurried):
             self._report(intake, documents - intake.changed)
             # Without an earlier listing, this finished a first one that was interrupted.
             return self._connector.changes_are_complete or self._source.last_full_sync is None
@@ -57,14 +60,16 @@ class Sync:
         self._list(intake.changed)
         return True
 
-    def _listing_is_due(self, documents: int) -> bool:
-        if self._connector.changes_are_complete:
-            return False
+    def _listing_is_due(self, documents: int, *, is_hurried: bool) -> bool:
+        if self._connector.changes_are_complete:  # But its cursor has moved past what could not be read.
+            with self._catalog.read() as db:
+                reasons = db.execute("SELECT DISTINCT reason FROM skipped WHERE source = ?", (self._source.id,))
+                return not is_hurried and any(self._means.extractor.could_now_read(reason) for (reason,) in reasons)
         given = self._connector.settings.full_every
         interval = parse_duration(given) if given else self._connector.seconds_between_listings(documents)
         if self._source.last_full_sync is None:
             return not interval
-        return time.time() - self._source.last_full_sync >= max(interval, OVERDUE_SECONDS * self._options.is_hurried)
+        return time.time() - self._source.last_full_sync >= max(interval, OVERDUE_SECONDS * is_hurried)
 
     def _list(self, counted_already: int) -> None:
         with self._catalog.read() as db:  # What arrives from now on survives the sweep.

@@ -1,5 +1,6 @@
 """Syncing the parts of a scope, one source at a time and never two syncs of a source at once."""
 
+import logging
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, wait
@@ -9,11 +10,12 @@ from functools import partial
 from whyrank.access import Part
 from whyrank.background import in_background
 from whyrank.connectors.folder import FolderConnector, Tree
+from whyrank.durations import parse_duration
 from whyrank.errors import ClosedError, SourceError, WhyrankError
 from whyrank.filters import format_instant
 from whyrank.indexing.writer import writing
 from whyrank.records import Source
-from whyrank.stores.sources import change_source, start_over
+from whyrank.stores.sources import change_source, remember_urls, start_over
 from whyrank.sync.connections import Connections
 from whyrank.sync.intake import Means
 from whyrank.sync.options import SyncOptions
@@ -22,6 +24,9 @@ from whyrank.sync.run import Sync
 
 ENDING_SECONDS = 0.3
 """A sync that takes longer to stop hangs on its source, and is left behind. It can write nothing more."""
+RESTART = "Its config has changed since this process started. Restart it."
+
+log = logging.getLogger(__name__)
 
 
 class Syncer:
@@ -69,9 +74,14 @@ class Syncer:
         source, started = sources.by_id.get(parts[0].source), time.time()
         if source is None or not options.is_wanted(source):  # Forgotten, taken over or done while we waited.
             return
-        if source.not_before and started < source.not_before:
+        if self._registry.is_superseded(source):
+            options.report.errors.append(f"The source {source.name} was not read. {RESTART}")
+            return
+        if source.not_before and started < source.not_before and not options.rereads:
             until = format_instant(source.not_before)
-            options.report.errors.append(f"The source {source.name} asked not to be read before {until}.")
+            options.report.errors.append(
+                f"The source {source.name} asked not to be read before {until}. --full overrules that."
+            )
             return
         outcome: dict[str, str | float | None] = {
             "last_sync": started,
@@ -79,14 +89,21 @@ class Syncer:
             "failures": 0,
             "not_before": None,
         }
+        if options.is_hurried and parse_duration(self._registry.settings(source).min_age):
+            self._record(source, {"last_attempt": started})  # A command may end before its pull does.
         try:
             if self._run(source, sources, parts, options, partial(self._record, source, outcome)):
                 outcome["last_full_sync"] = started
             self._synced_at |= {part: started for part in parts if part in scope}
-        except WhyrankError as error:
+        except Exception as error:
             if isinstance(error, ClosedError) or self._index.closing.is_set():
                 raise ClosedError("whyrank closed during the sync. The next one goes on from here.") from None
+            if not isinstance(error, WhyrankError):
+                log.exception("The sync of %s failed.", source.name)
             outcome = self._failure(source, error, options)
+        if source.origin == "url" and options.urls:
+            with self._index.catalog.write() as db:
+                remember_urls(db, source.id, options.urls)
         if not options.is_hurried and any(part.is_whole for part in parts):
             outcome["last_run"] = time.time()
         self._record(source, outcome | {"last_attempt": time.time()})
@@ -112,12 +129,13 @@ class Syncer:
                 batch.remove_source(inner.id)
         return is_complete and any(part.is_whole for part in parts)
 
-    def _failure(self, source: Source, error: WhyrankError, options: SyncOptions) -> dict[str, str | float | None]:
+    def _failure(self, source: Source, error: Exception, options: SyncOptions) -> dict[str, str | float | None]:
         retry_after = error.retry_after if isinstance(error, SourceError) else None
         advice = " What was indexed from it stays." if isinstance(error, SourceError) and source.last_sync else ""
-        options.report.errors.append(f"The source {source.name} failed: {error}{advice}")
+        cause = str(error) if isinstance(error, WhyrankError) else self._means.secrets.hide(f"{error!r}.")
+        options.report.errors.append(f"The source {source.name} failed: {cause}{advice}")
         failures = source.failures + (not options.is_hurried)  # Searches must not put the schedule off.
-        return {"error": str(error), "failures": failures, "not_before": retry_after and time.time() + retry_after}
+        return {"error": cause, "failures": failures, "not_before": retry_after and time.time() + retry_after}
 
     def _record(self, source: Source, outcome: dict[str, str | float | None]) -> None:
         with self._index.catalog.write() as db:

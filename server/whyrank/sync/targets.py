@@ -59,8 +59,8 @@ def pages_to_add(registry: Registry, urls: Sequence[str], *, confined: bool) -> 
     pages, allowed = dict.fromkeys(map(page_address, urls), not confined), registry.config.allowed_hosts
     if confined and not all(allows(allowed, page) for page in pages):
         raise InvalidInputError(
-            f"A URL is outside the hosts that may be read: {choices(allowed)}. Pass the page's text in `documents`, "
-            "or have the user add the host to allowed_hosts in the config."
+            f"A URL's host is not allowed. The allowed ones are: {choices(allowed)}. Pass the page's text in "
+            "`documents`, or have the user add the host to allowed_hosts in the config."
         )
     return pages
 

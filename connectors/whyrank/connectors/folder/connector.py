@@ -9,6 +9,7 @@ from whyrank.connectors.folder.exports import EXPORT_TYPES, read_export
 from whyrank.connectors.folder.tree import Tree
 from whyrank.connectors.paths import PathSettings
 from whyrank.connectors.rows import RowSettings
+from whyrank.errors import choices
 from whyrank.filetypes import type_of
 from whyrank.protocol import Checkpoint, Connector, Context, Entry, Found, LocalPath, Skipped, SourceError
 from whyrank.replies import counted
@@ -71,18 +72,19 @@ class ExportConnector(FolderConnector):
     changes_are_complete = True
 
     def listing(self) -> Iterator[Found | Checkpoint]:
-        files, problems = list(super().listing()), list[str]()
+        files, is_folder = list(super().listing()), self.tree.root.is_dir()
+        if not is_folder and type_of(self.tree.root.name) not in EXPORT_TYPES:
+            raise SourceError(f"The keys for rows need a file of one of these types: {choices(EXPORT_TYPES)}.")
         for file in files:
-            if isinstance(file, Entry) and type_of(file.id) in EXPORT_TYPES:
-                prefix = f"{file.id}/" if self.tree.root.is_dir() else ""
-                try:
-                    yield from read_export(self.tree.path_of(file.id), prefix, self.settings)
-                except SourceError as error:
-                    problems.append(f"{file.id}: {error}")
-            else:
+            if not isinstance(file, Entry) or type_of(file.id) not in EXPORT_TYPES:
                 yield file
-        if problems:  # The rows that were not read must not pass for deleted.
-            raise SourceError(" ".join(problems))
+                continue
+            try:
+                yield from read_export(self.tree.path_of(file.id), f"{file.id}/" * is_folder, self.settings)
+            except (SourceError, OSError) as error:  # The rows that were not read must not pass for deleted.
+                if not is_folder:
+                    raise SourceError(f"{file.id}: {error}") from error
+                yield Skipped(f"{file.id}/", f"unreadable ({str(error).rstrip('.')})", failed=True)
         yield Checkpoint(_state(files))
 
     def changes(self, cursor: str) -> Iterator[Checkpoint]:

@@ -2,9 +2,9 @@
 
 import csv
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import partial
-from itertools import chain, islice, zip_longest
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -62,7 +62,7 @@ def _encoding(path: Path) -> str:
 
 def _table_rows(file: TextIO, settings: RowSettings) -> Rows:
     named = {name.casefold(): name for names in settings.named_columns().values() for name in names}
-    rows, number = enumerate(delimited_rows(file, strict=True), 1), 0
+    rows, number = enumerate(delimited_rows(file, has_tabs=type_of(file.name) == "tsv"), 1), 0
     try:
         top = list(islice(rows, ROWS_ABOVE_HEADER))
         headers = [[named.get(name.casefold(), name) for name in map(single_line, map(clean, row))] for _, row in top]
@@ -74,13 +74,18 @@ def _table_rows(file: TextIO, settings: RowSettings) -> Rows:
             if any(cell.strip() for cell in cells[len(header) :]):
                 yield f"row {number}", "has more cells than the header. Put quotes around text that holds the delimiter"
             elif any(cell.strip() for cell in cells) and cells != top[at][1]:
-                pairs = zip_longest(header, cells, fillvalue="")
-                yield (
-                    f"row {number}",
-                    {n: cell if n in named.values() else typed(cell.strip()) for n, cell in pairs if n},
-                )
+                yield f"row {number}", _by_column(header, cells, named.values())
     except csv.Error as error:
         yield f"a row after row {number}", f"is broken ({error}). Check its quotation marks"
+
+
+def _by_column(header: list[str], cells: list[str], kept_as_text: Collection[str]) -> dict[str, Any]:
+    """Columns of one name, as some trackers export comments and labels, make a list."""
+    values: dict[str, list[Any]] = {name: [] for name in header if name}
+    for at, (name, cell) in enumerate(zip(header, cells, strict=False), 1):
+        if cell.strip():
+            values.setdefault(name or f"column {at}", []).append(cell if name in kept_as_text else typed(cell.strip()))
+    return {name: found if len(found) > 1 else found[0] if found else "" for name, found in values.items()}
 
 
 def _json_rows(file: TextIO) -> Rows:

@@ -15,6 +15,7 @@ from whyrank.connectors.programs import Command
 from whyrank.errors import choices
 from whyrank.protocol import Connector, Context, Document, Settings, SourceError
 
+CONNECTION_CLOSED = -32000
 ASKED_BY = "WHYRANK_ASKED_LIVE"
 """Set for the other server. If that is a whyrank with this very source, it must not start a third, and so on."""
 
@@ -83,7 +84,9 @@ class McpConnector(Connector):
         session = self._connected()
         try:
             return session.ask(request)
-        except Exception:
+        except Exception as error:
+            if getattr(error, "code", CONNECTION_CLOSED) not in (CONNECTION_CLOSED, None):  # It only refused this one.
+                raise
             with self._lock:  # The next search starts a new one.
                 self._session = None if self._session is session else self._session
             session.end()

@@ -2,15 +2,17 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Sequence
 from typing import Any
 
 from whyrank.fields import as_text
 from whyrank.filters import Value
-from whyrank.protocol import Document
+from whyrank.protocol import Document, SourceError
 
 LONGEST_TEXT = 20_000
 DEEPEST = 3
+NOTHING_FOUND = re.compile(r"No (?:\w+ ){0,2}(?:results|matches|found)\b.{0,200}", re.IGNORECASE)
 LISTS = ("results", "result", "hits", "items", "matches", "documents", "data")
 IDS = ("document", "id", "uri", "url", "path", "key", "name")
 TITLES = ("title", "subject", "name")
@@ -25,6 +27,15 @@ def documents_in(result: Any, id_key: str | None, title_key: str | None, text_ke
     items = _items(result.structured_content, DEEPEST)
     if items is None:
         items = [item for block in result.content for item in _block_items(block)]
+    if (
+        len(items) == 1
+        and isinstance(items[0], dict)
+        and items[0].keys() <= {"error", "ok", "status"}
+        and items[0].get("error")
+    ):
+        raise SourceError(f"Its tool failed: {as_text(items[0]['error'])}")
+    if len(items) == 1 and isinstance(items[0], str) and NOTHING_FOUND.fullmatch(items[0]):
+        return []
     objects = (item if isinstance(item, dict) else {"text": as_text(item)} for item in items)
     documents = (
         _document(item, [id_key] if id_key else IDS, [title_key] if title_key else TITLES, text_keys)

@@ -1,5 +1,6 @@
 """One session with another MCP server. The SDK is asynchronous, so it gets a thread with an event loop."""
 
+import logging
 import secrets
 import tempfile
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
@@ -29,6 +30,9 @@ class Session:
     def __init__(self, server: Server) -> None:
         import anyio
 
+        # Its tracebacks quote what the server printed, cut short, so that a secret in it would not be recognised.
+        for name in ("mcp.client", "client"):
+            logging.getLogger(name).setLevel(logging.CRITICAL)
         self._server, self._mark = server, secrets.token_hex(8)
         self._portal = Future[Any]()
         self._client = Future[Any]()
@@ -70,18 +74,30 @@ class Session:
                 async with BlockingPortal() as portal:
                     with anyio.CancelScope() as self._scope:
                         self._portal.set_result(portal)
-                        async with self._connection(log) as client:
-                            self._client.set_result(client)
-                            await anyio.sleep_forever()
+                        # The older handshake first, since the newer one's probe crashes servers on early SDKs.
+                        try:
+                            await self._hold(log, "legacy")
+                        except Exception:
+                            if self._client.done():
+                                raise
+                            await self._hold(log, "auto")
                     await portal.stop(cancel_remaining=True)
             except Exception as error:
                 while isinstance(error, ExceptionGroup):
                     error = error.exceptions[0]
+                name = self._server.command[0] if self._server.command else "the server"
                 cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
-                raise SourceError(f"Cannot reach the server: {cause.rstrip('.')}. {last_words(log)}") from error
+                raise SourceError(f"Cannot reach {name}: {cause.rstrip('.')}. {last_words(log)}") from error
+
+    async def _hold(self, log: Any, mode: str) -> None:
+        import anyio
+
+        async with self._connection(log, mode) as client:
+            self._client.set_result(client)
+            await anyio.sleep_forever()
 
     @asynccontextmanager
-    async def _connection(self, log: Any) -> AsyncIterator[Any]:
+    async def _connection(self, log: Any, mode: str) -> AsyncIterator[Any]:
         import httpx2
         from mcp import Client, StdioServerParameters
         from mcp.client.stdio import stdio_client
@@ -96,13 +112,15 @@ class Session:
             server = StdioServerParameters(
                 command=settings.command[0], args=list(settings.command[1:]), env=env, cwd=settings.folder
             )
-            async with Client(stdio_client(server, log), validate_tool_results=False) as client:
+            async with Client(stdio_client(server, log), mode=mode, validate_tool_results=False) as client:
                 yield client
             return
         async with (
             httpx2.AsyncClient(
                 headers=settings.headers, timeout=PATIENCE_SECONDS, event_hooks={"response": [note_refusal]}
             ) as http,
-            Client(streamable_http_client(settings.url or "", http_client=http), validate_tool_results=False) as client,
+            Client(
+                streamable_http_client(settings.url or "", http_client=http), mode=mode, validate_tool_results=False
+            ) as client,
         ):
             yield client

@@ -2,17 +2,12 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
-from dataclasses import replace
 from functools import partial
 
 from whyrank.arguments import Duration
-from whyrank.connectors.http import UnreachableError
 from whyrank.connectors.web.addresses import allows, is_public
 from whyrank.connectors.web.pages import MOST_REDIRECTS, Page, Pages
-from whyrank.protocol import Connector, Context, Deleted, File, Found, Settings, Skipped, SourceError
-
-ADDED_BY = "added_by"
-"""The field that says `user` or `agent`, which decides where a later fetch may lead."""
+from whyrank.protocol import Connector, Context, Deleted, Found, Settings, Skipped, SourceError
 
 
 class AddedSettings(Settings):
@@ -55,11 +50,10 @@ class AddedPages(Connector):
                 return Skipped(id, f"unreadable (it leads to {host}, which is not in allowed_hosts)", failed=True)
             try:
                 page = self._pages.fetch(id, url, may_reach)
-            except UnreachableError as error:
+            except SourceError as error:  # One host that is down, or limits us, holds up no other.
                 page = Page(Skipped(id, f"unreadable ({str(error).rstrip('.')})", failed=True))
             if not page.redirect:
-                adder = "user" if self._is_the_users.get(id) else "agent"
-                return replace(page.found, metadata={ADDED_BY: adder}) if isinstance(page.found, File) else page.found
+                return page.found
             url = page.redirect
         return Skipped(id, "unreadable (too many redirects)", failed=True)
 

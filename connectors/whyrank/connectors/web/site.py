@@ -2,6 +2,7 @@
 
 import base64
 import gzip
+import re
 from collections.abc import Iterator, Mapping
 from io import BytesIO
 from typing import Annotated, Any, Self
@@ -48,6 +49,8 @@ class WebSettings(PathSettings):
     def _has_a_start(self) -> Self:
         if not self.url and not self.sitemap:
             raise ValueError("Give the key url or sitemap")
+        if any(re.search(r"sitemap[^/]*\.xml(?:\.gz)?$", url) for url in self.url):
+            raise ValueError("The key url names a sitemap. Give that as sitemap")
         return self
 
     @property
@@ -75,7 +78,7 @@ class WebConnector(Connector):
         folders = [_folder(url) for url, _ in starts] + [_folder(_normal(url)) for url in self.settings.url]
         folders += [site_of(_normal(self.settings.sitemap)) + "/"] if self.settings.sitemap else []
         fetched, level = dict(starts), list(dict.fromkeys([url for url, _ in starts] + self._sitemap()))
-        met, left = set(level), self.settings.max_pages
+        met, left, has_gaps = set(level), self.settings.max_pages, False
 
         def new(links: list[str]) -> list[str]:
             found = [link for link in links if link not in met and on_site(link).startswith(tuple(folders))]
@@ -91,16 +94,23 @@ class WebConnector(Connector):
                     lambda url: fetched.pop(url, None) or self._fetch(url), wave, self.reads_at_once
                 ):
                     yield self._said(page)
+                    has_gaps |= bool(self.settings.depth) and isinstance(page.found, Skipped) and page.found.failed
                     if page.redirect and self._is_wanted(page.redirect):
                         redirects += new([page.redirect])
                     level += new(page.links) if depth < self.settings.depth else []
-                if beyond:  # The listing is partial, so what it did not reach must not pass for deleted.
+                if beyond:  # What a partial listing did not reach must not pass for deleted.
                     reason = f"beyond max_pages = {self.settings.max_pages}"
                     yield from (
-                        Skipped(scheme, reason, failed=True) for scheme in {url[: url.index("//") + 2] for url in met}
+                        Skipped(url, reason, failed=True)
+                        for url in [*beyond, *redirects, *level, *self._unreached(met)]
                     )
                     return
                 wave = redirects
+        if has_gaps:  # The links of a page that failed may be unknown, so those that it led to are asked directly.
+            yield from self.read_many(self._unreached(met))
+
+    def _unreached(self, met: set[str]) -> list[str]:
+        return [url for url in self.context.indexed_ids() if url not in met and self._is_wanted(url)]
 
     def read(self, id: str) -> Found:
         return self._said(self._fetch(id)) if self._is_own(id) else Skipped(id, "on another site", failed=True)
@@ -129,9 +139,10 @@ class WebConnector(Connector):
                     f"{url} redirects to {target}. If that is the page, and no login, put it in the key url."
                 )
             url = page.redirect
-        if isinstance(page.found, Skipped) and page.found.failed:
+        is_all = len(self.settings.given) == 1 and not self.context.is_indexed(url)
+        if isinstance(page.found, Skipped) and (page.found.failed or (is_all and not page.links)):
             raise SourceError(f"{url} is {page.found.reason}.")
-        if isinstance(page.found, Deleted) and (self.settings.depth or page.redirect):
+        if isinstance(page.found, Deleted) and (self.settings.depth or page.redirect or is_all):
             raise SourceError(f"{url} is not found (HTTP {page.status}).")
         return url, page
 

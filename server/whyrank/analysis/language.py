@@ -25,7 +25,7 @@ SAMPLE_CHARACTERS = 4000
 LEAST_CONFIDENCE = 0.7
 STEMMER_VERSION: str = Stemmer.version()
 
-_lock = threading.Lock()  # Neither a stemmer nor the identifier's loading may be shared between threads.
+_lock = threading.Lock()  # Neither a stemmer nor the identifier may be shared between threads.
 
 
 def language_of(text: str) -> str:
@@ -37,7 +37,7 @@ def language_of(text: str) -> str:
     if len(words) < 2 or len(PLAINLY_ENGLISH.findall(sample.lower())) >= 0.04 * len(words):
         return ENGLISH
     with _lock:
-        language, confidence = _identifier().classify(sample)
+        language, confidence = language_identifier().classify(sample)
     return str(language) if confidence >= LEAST_CONFIDENCE else ENGLISH
 
 
@@ -58,7 +58,7 @@ def _stemmer(algorithm: str) -> Any:
 
 
 @cache
-def _identifier() -> Any:
+def language_identifier() -> Any:
     from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
     identifier = LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)

@@ -9,6 +9,7 @@ from contextlib import suppress
 from sqlite3 import Row
 
 from whyrank.access import Scope
+from whyrank.analysis.language import language_identifier
 from whyrank.errors import ClosedError, StorageError, WhyrankError
 from whyrank.indexing.models import Models
 from whyrank.indexing.preparation import text_to_embed
@@ -201,10 +202,11 @@ class Backlog:
             erase_unused_vectors(self._index)
             keep_up(self._index, space.id, is_idle=True)
             if self.expects_urgent_writes and space.model:
-                # Opening the table takes a second, which the search that pulls the first change would otherwise share.
+                # These take over a second, which the search that pulls the first change would otherwise share.
                 if self._models.embedder(space, POLL_SECONDS) is None:
                     return 0
                 self._index.vector_table(space)
+                language_identifier()
             self._idle_at = moment
             return IDLE_SECONDS
         embedder = self._models.embedder(space, POLL_SECONDS)

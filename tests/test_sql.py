@@ -5,7 +5,7 @@ import pytest
 
 from support import by_keyword, catalog_rows, config_file, counts, indexed, reasons
 from whyrank.access import Caller
-from whyrank.connectors import sql
+from whyrank.connectors.sql import connector as sql
 from whyrank.engine import check
 from whyrank.errors import SourceError
 
@@ -77,7 +77,7 @@ def test_many_deleted_hits_give_way_to_those_that_remain(configured, world):
 
 @both
 def test_an_interrupted_first_load_goes_on_from_its_checkpoint(configured, world, monkeypatch):
-    monkeypatch.setattr(sql, "ROWS_A_FETCH", 10)
+    monkeypatch.setattr(sql, "ROWS_A_CHECKPOINT", 10)
     monkeypatch.setattr(sql, "OVERLAP_ROWS", 2)
     for number in range(1, 31):
         world.put(number, "filler")

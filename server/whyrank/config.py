@@ -55,6 +55,10 @@ class Config:
     secrets: Secrets = field(default_factory=Secrets)
     text: str = field(default="", repr=False)
 
+    @property
+    def has_remote_sources(self) -> bool:
+        return any(source.type != "folder" for source in self.sources.values())
+
     def is_outdated(self) -> bool:
         try:
             return self.file is not None and self.file.read_text("utf-8-sig") != self.text

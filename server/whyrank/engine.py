@@ -266,7 +266,7 @@ class Engine:
             self._watcher = Watcher(self._index, self._registry, self._syncer, has_read_folders)
             self._scheduler = Scheduler(self._index, self._registry, self._syncer) if self._config.sources else None
             self._fresh.start_serving(has_read_folders)
-            self._backlog.expects_urgent_writes = any(s.type != "folder" for s in self._config.sources.values())
+            self._backlog.expects_urgent_writes = self._config.has_remote_sources
             self._backlog.wake()
 
     def reindex(
@@ -310,7 +310,7 @@ class Engine:
     @property
     def reaches_out(self) -> bool:
         """Whether the config names anything beyond this machine's folders."""
-        return bool(self._config.allowed_hosts) or any(s.type != "folder" for s in self._config.sources.values())
+        return bool(self._config.allowed_hosts) or self._config.has_remote_sources
 
     def hide_secrets(self, text: str) -> str:
         """For whatever else may end up in a log."""

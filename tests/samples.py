@@ -5,21 +5,21 @@ import zipfile
 from email.message import EmailMessage
 
 
-def pdf(pages, trailer=b"", page=b"", catalog=b""):
+def pdf(pages, trailer=b"", page=b"", catalog=b"", inherits=False):
     objects = [
         b"<< /Type /Catalog /Pages 2 0 R %s >>" % catalog,
         b"",
         b"<< /Type /Font /Subtype /Type1 /BaseFont /Helvetica >>",
     ]
-    kids = []
+    kids, fonts = [], b"/Resources << /Font << /F1 3 0 R >> >>"
     for text in pages:
         lines = b" ".join(b"(%s) '" % line.encode() for line in text.splitlines())
         stream = b"BT /F1 18 Tf 22 TL 40 760 Td %s ET" % lines
         objects.append(b"<< /Length %d >>\nstream\n%s\nendstream" % (len(stream), stream))
-        frame = b"<< /Type /Page /Parent 2 0 R /MediaBox [0 0 612 792] /Resources << /Font << /F1 3 0 R >> >> /Contents %d 0 R %s >>"
-        objects.append(frame % (len(objects), page))
+        frame = b"<< /Type /Page /Parent 2 0 R /MediaBox [0 0 612 792] %s /Contents %d 0 R %s >>"
+        objects.append(frame % (b"" if inherits else fonts, len(objects), page))
         kids.append(b"%d 0 R" % len(objects))
-    objects[1] = b"<< /Type /Pages /Count %d /Kids [%s] >>" % (len(kids), b" ".join(kids))
+    objects[1] = b"<< /Type /Pages /Count %d /Kids [%s] %s >>" % (len(kids), b" ".join(kids), fonts)
     body, table = b"%PDF-1.4\n", b"0000000000 65535 f \n"
     for number, content in enumerate(objects, 1):
         table += b"%010d 00000 n \n" % len(body)

@@ -78,12 +78,12 @@ def test_docker_run_gets_the_files_through_a_volume(configured, world, tmp_path)
     assert counts(configured(world.settings | {"command": "bin/docker run --rm IMAGE"}).ingest()) == (1, 0, 0, 0)
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="POSIX signals")
+@pytest.mark.skipif(sys.platform != "linux", reason="Needs setsid")
 @pytest.mark.parametrize("command", ["ingest", "serve"])
 def test_a_stop_signal_ends_the_program_and_removes_its_config(tmp_path, index, command):
     waiting = {
         "type": "airbyte",
-        "command": ["sh", "-c", "sleep 600 & echo $! > pid; wait"],
+        "command": ["sh", "-c", "setsid sleep 600 & echo $! > pid; wait"],
         "config": {"token": "t0ken-1234"},
     }
     flags = ["--index", index, "--config", config_file(tmp_path, {"notes": waiting}), "--model", MODEL]

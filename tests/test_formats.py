@@ -253,6 +253,8 @@ def test_a_scan_is_read_once_ocr_is_there(configured, tmp_path):
             "Hi\n\nFar more text than the greeting has.\n",
         ),
         ("<table><tr><th>Plan<th>SSO<th>Audit<tr><td>Free<td><td>yes</table>", "Plan | SSO | Audit\nFree | | yes\n"),
+        ("<div class=has-sidebar><a href=a>Paper one</a> <a href=b>Paper two</a></div>", "Paper one Paper two\n"),
+        ("<table><tr><td>or<td>||<td></table>", "or | ||\n"),
         ("<pre><div>one</div><div>two</div></pre>", "```\none\ntwo\n```\n"),
     ],
 )
@@ -270,6 +272,7 @@ def test_content_that_looks_like_navigation_or_layout_is_kept(page, text):
             "Region: North; 1: 5; 2: 6; 3: 7",
         ),
         ("t.tsv", 'id\ttags,more,x\n1\t"Open\n2\ta,b,c\n', "id: 2; tags,more,x: a,b,c"),
+        ("t.csv", 'name,city\n"Big" Joe,Oslo\n"Smith, J",Paris\n', "name: Smith, J; city: Paris"),
         ("t.xls", "<table><tr><td>Tea<td>2</table>", "Tea | 2"),
         ("a.log", b"Pulling\x1b[1A\x08\n" + b"\0" * 512 + b"Done.\n", "Done."),
         ("a.eml", b"\n" + b"To: a@\nContent-Type: text/plain; charset=iso-8859-1\n\nTotal \xa340", "Total £40"),
@@ -300,8 +303,8 @@ def test_every_part_of_a_nested_mail_is_read():
 
 def test_fields_equations_and_breaks_of_word_keep_their_text():
     math = 'xmlns:m="http://schemas.openxmlformats.org/officeDocument/2006/math"'
-    more = f'<w:fldSimple w:instr="X"><w:r><w:t>Acme</w:t><w:br w:type="page"/></w:r></w:fldSimple><m:oMath {math}><m:r><m:t>E=mc2</m:t></m:r></m:oMath>'
-    assert "Acme\nE=mc2" in text_of(
+    more = f'<w:fldSimple w:instr="X"><w:r><w:t>Acme</w:t><w:br w:type="page"/></w:r></w:fldSimple><m:oMath {math}><m:sSup><m:e><m:r><m:t>10</m:t></m:r></m:e><m:sup><m:r><m:t>6</m:t></m:r></m:sup></m:sSup></m:oMath>'
+    assert "Acme\n10^6" in text_of(
         "a.docx", samples.edited(samples.docx(), "word/document.xml", "</w:r></w:p>", f"</w:r></w:p><w:p>{more}</w:p>")
     )
 
@@ -317,3 +320,8 @@ def test_what_was_typed_into_a_pdf_form_is_read():
     field = b"/Annots [<< /Type /Annot /Subtype /Widget /FT /Tx /T (name) /V (Zeppelin) /DA (/F1 12 Tf) /Rect [40 600 300 630] /F 4 >>]"
     form = b"/AcroForm << /Fields [] /DR << /Font << /F1 3 0 R >> >> >>"
     assert text_of("a.pdf", samples.pdf(["Name:"], page=field, catalog=form)).split() == ["Name:", "Zeppelin"]
+
+
+def test_a_pdf_page_with_a_note_keeps_the_fonts_that_it_inherits():
+    note = b"/Annots [<< /Subtype /FreeText /Contents (Zeppelin) /DA (/F1 12 Tf) /Rect [40 600 300 630] /F 4 >>]"
+    assert text_of("a.pdf", samples.pdf(["Walnut"], page=note, inherits=True)).startswith("Walnut")

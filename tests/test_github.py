@@ -104,3 +104,15 @@ def test_a_limit_that_a_live_search_meets_holds_for_other_processes(configured, 
     github.server.requests.clear()
     assert configured(github.settings).search("walnut", sources="notes", max_age="0s")["results"]
     assert github.paths() == []
+
+
+def test_searches_together_remove_too_few_to_empty_a_source_and_show_none_that_is_gone(configured, github, index):
+    for number in range(1, 41):
+        github.put(number, f"Report {number}", age=9000)
+    engine = configured(github.settings, deadline="30s")
+    engine.ingest()
+    for number in range(1, 41):
+        github.delete(number)
+        assert by_keyword(engine, str(number), max_age="0s") == []
+    assert len(indexed(index)) == 40 - 19
+    assert "is gone from notes" in engine.explain_ranking("40", "40", max_age="0s", mode="keyword")["summary"]

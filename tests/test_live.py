@@ -147,12 +147,19 @@ def test_a_server_is_reached_over_http_and_checked(configured, vendor, tmp_path,
     ) as server:
         try:
             wait_until(listens)
-            assert by_keyword(configured(remote | {"live": True}, deadline="30s"), "freeze") == ["T-1"]
+            engine = configured(remote | {"live": True}, deadline="30s")
+            assert by_keyword(engine, "freeze") == ["T-1"]
+            server.kill()
+            server.wait()
+            server = subprocess.Popen(server.args, cwd=tmp_path, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+            wait_until(listens)
+            assert by_keyword(engine, "freeze") == ["T-1"]
             changes = [{}, {"tool": "search"}, {"query_argument": "q"}, {"url": locked.url}]
             sources = {f"s{at}": remote | change for at, change in enumerate(changes)}
             reply = check(config_file(tmp_path, sources | {"absent": vendor | {"command": "no-such-program"}}))
         finally:
             server.kill()
+            server.wait()
     assert [source["detail"] for source in reply["sources"]] == [
         "It offers the tool find.",
         "The key tool must name one of the server's tools: find.",

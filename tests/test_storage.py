@@ -286,7 +286,8 @@ def test_an_index_of_an_earlier_format_is_migrated_whole(engine, open_engine, in
     before, fresh = engine.search("walnut invoice"), schema(index)
     engine.close()
     undoing = [
-        f"ALTER TABLE sources DROP COLUMN {name}" for name in ("last_attempt", "failures", "last_run", "fingerprint")
+        f"ALTER TABLE sources DROP COLUMN {name}"
+        for name in ("unlisted_removals", "last_attempt", "failures", "last_run", "fingerprint")
     ]
     undoing += ["ALTER TABLE sources RENAME COLUMN not_before TO next_sync", "DROP INDEX documents_by_url"]
     undoing += ["DROP TABLE added_urls"]

@@ -98,6 +98,7 @@ def test_an_etag_is_sent_back(configured, site):
         ("/docs/a.html", (302, {"Location": "/login"}), "done"),
         ("/docs/", (404,), "failed"),
         ("/docs/", (302, {"Location": "/blog.html"}), "failed"),
+        ("/docs/", (200, {"X-Robots-Tag": "noindex"}, b"Please sign in."), "failed"),
         ("/robots.txt", (500,), "failed"),
     ],
 )
@@ -244,3 +245,11 @@ def test_an_added_page_comes_back_after_an_outage_and_one_hosts_limit_stops_no_o
     (limited := start_site(root)).overrides["*"] = (429, {"Retry-After": "9000"})
     assert "limits the rate" in engine.ingest(urls=limited.url)["error"]
     assert counts(engine.ingest()) == (1, 0, 0, 0)
+
+
+def test_pages_outside_a_new_start_go_though_a_link_fails(configured, site, root, crawl, index):
+    configured(crawl).ingest()
+    write_files(root, {"v2/index.html": "New." + links("latest")})
+    site.overrides["/v2/latest"] = (302, {"Location": "/v2/"})
+    configured(crawl | {"url": f"{site.url}/v2/"}).ingest()
+    assert paths(site, indexed(index)) == ["/v2/"]

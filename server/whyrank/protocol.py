@@ -54,6 +54,8 @@ class Connector:
     reads_at_once: ClassVar[int] = 1
     rechecks: ClassVar[bool] = True
     """Whether `read` may be used to confirm hits."""
+    ids_are_paths: ClassVar[bool] = True
+    """Whether a skipped id that ends in a slash stands for all that lies under it."""
     changes_are_complete: ClassVar[bool] = False
     """Whether `changes` misses nothing, deletions included, so that no listing is ever due."""
 

@@ -60,7 +60,7 @@ class Entry:
 
 @dataclass(frozen=True, slots=True)
 class Skipped:
-    """Something left out. An id that ends in a slash stands for all that lies under it."""
+    """Something left out. Where ids are paths, one that ends in a slash stands for all that lies under it."""
 
     id: str
     reason: str

@@ -4,6 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import chain, islice
 from typing import Any
 
@@ -14,10 +15,11 @@ DECLARED_DELIMITER = re.compile(r'"?sep=(.)"?\s*')
 LOOSE_QUOTE = re.compile(r'(?:^|\t)"(?:[^"]|"")*+"[^\t\r\n]', re.MULTILINE)
 
 
-def delimited_rows(lines: Iterable[str], *, has_tabs: bool = False, may_quote: bool = True) -> Iterator[list[str]]:
+def delimited_rows(lines: Iterable[str], *, has_tabs: bool = False, forgives: bool = False) -> Iterator[list[str]]:
     """One list for each row that a spreadsheet would show, empty ones too. `lines` keep their endings.
 
-    Raises `csv.Error` at a quotation mark that is out of place. `has_tabs` says what the file's name promises.
+    Raises `csv.Error` at a quotation mark that is out of place, unless it `forgives`: then no cell spans lines.
+    `has_tabs` says what the file's name promises.
     """
     csv.field_size_limit(max(csv.field_size_limit(), LONGEST_CELL))
     lines = iter(lines)
@@ -28,8 +30,11 @@ def delimited_rows(lines: Iterable[str], *, has_tabs: bool = False, may_quote: b
         delimiter = "\t"
     else:
         delimiter = max(DELIMITERS, key=lambda tried: _regularity(sample, tried))
-    quoting: Any = csv.QUOTE_MINIMAL if may_quote and is_quoted("".join(sample), delimiter) else csv.QUOTE_NONE
-    return csv.reader(chain(sample, lines), delimiter=delimiter, skipinitialspace=True, quoting=quoting, strict=True)
+    quoting: Any = csv.QUOTE_MINIMAL if is_quoted("".join(sample), delimiter) else csv.QUOTE_NONE
+    reader = partial(csv.reader, delimiter=delimiter, skipinitialspace=True, quoting=quoting, strict=not forgives)
+    if forgives:
+        return (row for line in chain(sample, lines) for row in reader([line]))
+    return reader(chain(sample, lines))
 
 
 def is_quoted(text: str, delimiter: str) -> bool:

@@ -114,12 +114,19 @@ def end_children_marked(variable: str, value: str) -> None:
 
 
 def _end(process: subprocess.Popen[bytes]) -> None:
-    """With its own children, which may hold its output open. First gently, so that `docker run` stops its container."""
-    if sys.platform == "win32":
-        process.kill()
-        return
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(process.pid, signal.SIGTERM)
-        with suppress(subprocess.TimeoutExpired):
-            process.wait(GRACE_SECONDS)
-        os.killpg(process.pid, signal.SIGKILL)
+    """With its children, and the orphans of its group. First gently, so that `docker run` stops its container."""
+    import psutil
+
+    family = []
+    with suppress(psutil.Error):
+        family = psutil.Process(process.pid).children(recursive=True) if process.poll() is None else []
+    process.terminate()
+    with suppress(subprocess.TimeoutExpired):
+        process.wait(GRACE_SECONDS)
+    process.kill()
+    for member in family:
+        with suppress(psutil.Error):
+            member.kill()
+    if sys.platform != "win32":
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)

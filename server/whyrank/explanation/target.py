@@ -44,6 +44,9 @@ def explain_target(
     own = db.execute("SELECT id FROM passages WHERE document = ?", (document["id"],))
     ids = [passage["id"]] if passage else [id_ for (id_,) in own]
     wanted = set(ids)
+    if document["id"] in candidates.latest.gone:
+        text = f"{document['key']} is gone from {document['source_name']}. The next sync removes it."
+        return Target(document=document["key"], lost_at="not_indexed", remedy=Remedy(text=text)), text
     if (
         document["source"] not in view.indexed.sources
         and not candidates.snapshot.passages.among(ids, candidates.allowed).any()

@@ -130,7 +130,10 @@ def _row(node: LexborNode) -> str | None:
 
 def table_row(cells: Iterable[str]) -> str:
     """Empty cells keep their places, or a value would stand under another column."""
-    return single_line(" | ".join(cells)).rstrip("| ")
+    texts = list(map(single_line, cells))
+    while texts and not texts[-1]:
+        texts.pop()
+    return single_line(" | ".join(texts))
 
 
 def _escaped(line: str) -> str:
@@ -148,14 +151,17 @@ def _without_navigation(page: LexborHTMLParser) -> LexborNode:
     frame = [node for node in body.css(PAGE_FRAME) if not node.css_first("h1, h2") and not _is_in_content(node)]
     link_lists = [node for node in body.css("aside, [class], [id]") if _is_list_of_links(node)]
     named = [node for node in body.css(NAVIGATION) if not node.css_first("article, main, h1 ~ p")]
+    menus = [node for node in named if _is_mostly_links(node)]
     _remove_unless_all(frame + link_lists + named, body)
+    for menu in menus:  # However much of a short page it is.
+        menu.remove(recursive=False)
     return body
 
 
 def _remove_unless_all(nodes: list[LexborNode], body: LexborNode) -> None:
     """A tag that was never closed, or a wrapper that a script reveals, may hold the whole page."""
     most = WHOLE_PAGE * _size(body)
-    for node in [node for node in nodes if _size(node) < most or _is_mostly_links(node)]:
+    for node in [node for node in nodes if _size(node) < most]:
         if node.mem_id != body.mem_id:
             node.remove(recursive=False)
 

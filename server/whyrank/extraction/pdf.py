@@ -17,6 +17,7 @@ LONGEST_HEADER = 300
 """And a court or an archive this much."""
 OCR_DPI, OCR_LONGEST_SIDE, OCR_SECONDS = 300, 5000, 50
 HYPHENATION_OR_JUNK = re.compile("[\x00-\x08\x0e-\x1f\xad\ufffe]")
+WITH_TEXT = {raw.FPDF_ANNOT_WIDGET, raw.FPDF_ANNOT_FREETEXT, raw.FPDF_ANNOT_STAMP}
 TRUE_HYPHEN = re.compile("[\x02\ufffe](?=[A-Z0-9])")
 LIGATURES = re.compile("[\ufb00-\ufb06]")
 
@@ -32,15 +33,15 @@ def read_pdf(content: Content) -> Extracted:
         pdf.init_forms()
         pages, unread = [], 0
         for at in range(len(pdf)):
-            page = _flattened(pdf, at)
+            page = pdf[at]
             text = page.get_textpage().get_text_range()
             is_scanned = _may_be_scanned(page, text)
             if is_scanned and content.ocr:
                 restart_clock()
                 text = max(text, _recognised(page, content.ocr), key=lambda read: len(read.split()))
             unread += is_scanned and not content.ocr
-            pages.append(_tidied(text))
             page.close()
+            pages.append(_tidied(f"{text}\n{_typed_in(pdf, at, text)}"))
         title = single_line(pdf.get_metadata_value("Title"))
     if unread and unread >= sum(map(bool, pages)) and max(map(len, pages)) <= LONGEST_STAMP:
         raise RefusedError(SCANNED)
@@ -50,13 +51,18 @@ def read_pdf(content: Content) -> Extracted:
     return Extracted(PAGE_BREAK.join(pages), "pages", title if is_shown else None, fields)
 
 
-def _flattened(pdf: Any, at: int) -> Any:
-    """With what was typed into its form fields and notes as part of its text."""
-    page = pdf[at]
-    if raw.FPDFPage_GetAnnotCount(page) and raw.FPDFPage_Flatten(page, raw.FLAT_NORMALDISPLAY) == raw.FLATTEN_SUCCESS:
-        page.close()
-        return pdf[at]
-    return page
+def _typed_in(pdf: Any, at: int, printed: str) -> str:
+    """The lines of its form fields and notes. Flattening shows them, but may lose the page's own text."""
+    page, kinds = pdf[at], set()
+    for number in range(raw.FPDFPage_GetAnnotCount(page)):
+        kinds.add(raw.FPDFAnnot_GetSubtype(note := raw.FPDFPage_GetAnnot(page, number)))
+        raw.FPDFPage_CloseAnnot(note)
+    is_flat = kinds & WITH_TEXT and raw.FPDFPage_Flatten(page, raw.FLAT_NORMALDISPLAY) == raw.FLATTEN_SUCCESS
+    page.close()
+    if not is_flat:
+        return ""
+    known = set(map(str.strip, printed.splitlines()))
+    return "\n".join(line for line in pdf[at].get_textpage().get_text_range().splitlines() if line.strip() not in known)
 
 
 def _may_be_scanned(page: Any, text: str) -> bool:

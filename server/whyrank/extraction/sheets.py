@@ -24,8 +24,8 @@ def read_delimited(content: Content) -> Extracted:
     text, has_tabs = clean(content.text()), content.type == "tsv"
     try:
         return Extracted(_table(delimited_rows(StringIO(text), has_tabs=has_tabs)), "rows")
-    except csv.Error:  # Its quotation marks are mere text.
-        return Extracted(_table(delimited_rows(StringIO(text), has_tabs=has_tabs, may_quote=False)), "rows")
+    except csv.Error:
+        return Extracted(_table(delimited_rows(StringIO(text), has_tabs=has_tabs, forgives=True)), "rows")
 
 
 def read_workbook(content: Content) -> Extracted:

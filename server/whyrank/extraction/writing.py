@@ -23,6 +23,7 @@ WORD_STYLES = "\n".join(
     ]
 )
 WORD_TEXT_PART = re.compile(r"word/(?:document\d*|footnotes|endnotes)\.xml")
+FORMULA_SIGNS = {"num": "", "den": "/", "sup": "^", "sub": "_"}
 ODT_TAGS = {"p": "p", "list": "ul", "list-item": "li", "table": "table", "table-row": "tr", "table-cell": "td"}
 ODT_SPACES = {"s": " ", "tab": " ", "line-break": "<br>"}
 ODT_UNSEEN = frozenset({"tracked-changes", "note-citation", "binary-data", "table-of-content"})
@@ -82,7 +83,7 @@ def _simplified(archive: ZipFile) -> BytesIO:
 def _with_plain_runs(root: Any) -> Any:
     word = root.tag.removesuffix(local_name(root.tag))
     for equation in list(root.iter("{*}oMath")):
-        text = "".join(piece.text or "" for piece in equation.iter("{*}t"))
+        text = _formula(equation)
         equation.clear()
         equation.tag = word + "r"
         etree.SubElement(equation, word + "t").text = text
@@ -92,6 +93,15 @@ def _with_plain_runs(root: Any) -> Any:
     etree.strip_elements(root, word + "rt", word + "rubyPr")
     etree.strip_tags(root, "{*}oMathPara", *(word + name for name in ("fldSimple", "dir", "bdo", "ruby", "rubyBase")))
     return root
+
+
+def _formula(element: Any) -> str:
+    """Without the signs, ½ would read as 12."""
+    name = local_name(element.tag)
+    inner = (element.text or "") if name == "t" else "".join(map(_formula, element))
+    if name in FORMULA_SIGNS and inner:
+        return FORMULA_SIGNS[name] + (inner if inner.isalnum() else f"({inner})")
+    return {"d": f"({inner})", "rad": f"√({inner})"}.get(name, inner)
 
 
 def _converted(html: str) -> Extracted:

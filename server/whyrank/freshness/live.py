@@ -17,7 +17,7 @@ from whyrank.errors import SourceError, WhyrankError
 from whyrank.indexing.writer import writing
 from whyrank.records import Deleted, Document, Found, Skipped, Source
 from whyrank.retrieval.live_lists import LiveAnswer
-from whyrank.stores.sources import change_source, leave_alone
+from whyrank.stores.sources import change_source
 from whyrank.sync.connections import Connections, as_source_errors, guarded
 from whyrank.sync.intake import Intake, Means
 from whyrank.sync.options import SyncOptions
@@ -78,13 +78,9 @@ class Live:
         try:
             found = list(islice(guarded(self._means.secrets, lambda: connector.search(query, limit)), limit))
         except SourceError as error:
-            if error.retry_after or (part.is_live and str(error) != source.error):
-                with self._means.index.catalog.write() as db:
-                    leave_alone(db, source.id, error)
+            self._record(source, part, str(error), error.retry_after)
             raise
-        if part.is_live and source.error:
-            with self._means.index.catalog.write() as db:
-                change_source(db, source.id, error=None)
+        self._record(source, part, None, None)
         intake = Intake(self._means, source, connector, options, has_lock=False)
         if not part.is_live:
             intake.take(lambda: found)
@@ -94,6 +90,14 @@ class Live:
             self.drop_old_results(source)
             intake.take(partial(self._with_earlier_snippets, source, snippets))
         return LiveAnswer(source, [(snippet.id, snippet.text) for snippet in snippets])
+
+    def _record(self, source: Source, part: Part, error: str | None, retry_after: float | None) -> None:
+        """A source that is also synced has its syncs' error."""
+        news: dict[str, str | float | None] = {"not_before": time.time() + retry_after} if retry_after else {}
+        news |= {"error": error} if part.is_live and error != source.error else {}
+        if news:
+            with self._means.index.catalog.write() as db:
+                change_source(db, source.id, **news)
 
     def _snippet(self, document: Document) -> Document:
         hide = self._means.secrets.hide_in_document

@@ -16,9 +16,8 @@ from whyrank.records import Source
 from whyrank.retrieval.choice import MOST_COPIES_LISTED
 from whyrank.retrieval.search import Trace
 from whyrank.stores.catalog import Db, as_json
-from whyrank.stores.sources import leave_alone
+from whyrank.stores.sources import change_source
 from whyrank.sync.connections import Connections
-from whyrank.sync.deletions import FEWEST_WITHHELD
 from whyrank.sync.intake import Intake, Means
 from whyrank.sync.options import SyncOptions
 from whyrank.sync.registry import Registry
@@ -55,16 +54,12 @@ class Rechecks:
         self._lock = threading.Lock()
 
     def confirm(self, trace: Trace, since: Mapping[int, float], spare: int, deadline: Deadline) -> Outcome:
-        """`since` says, by source, how recent a confirmation must be.
-
-        The `spare` best candidates are confirmed too. Their removal is left to a listing, which can judge whether too
-        much has vanished.
-        """
+        """`since` says, by source, how recent a confirmation must be. The `spare` best candidates get one too."""
         candidates, choice = trace.ranking.candidates, trace.choice
         copies = (choice.copies_elsewhere(hit, candidates)[:MOST_COPIES_LISTED] for hit in trace.shown)
         passages = [*(hit.id for hit in [*trace.shown, *trace.fused[:spare]]), *chain.from_iterable(copies)]
         documents = [row for row in _documents(candidates.db, candidates.documents(passages)) if row["source"] in since]
-        checks = self._checks_for(documents, since, may_remove=not spare)
+        checks = self._checks_for(documents, since)
         wait({check.read for check in checks}, deadline.left())
         causes, gone = {}, set()
         for document, check in zip(documents, checks, strict=True):
@@ -80,7 +75,7 @@ class Rechecks:
             now = _documents(db, [row["id"] for row in documents])
         return Outcome(bool(gone) or list(map(tuple, now)) != list(map(tuple, documents)), gone, causes)
 
-    def _checks_for(self, documents: list[Row], since: Mapping[int, float], *, may_remove: bool) -> list[_Check]:
+    def _checks_for(self, documents: list[Row], since: Mapping[int, float]) -> list[_Check]:
         sources = self._registry.current()[0].by_id
         with self._lock:
             if len(self._checks) > MOST_REMEMBERED:
@@ -91,23 +86,22 @@ class Rechecks:
                 if not known or known.started < since[row["source"]]:
                     unchecked.setdefault(row["source"], []).append(row["key"])
             for id_, keys in unchecked.items():
-                work = partial(self._read, sources.get(id_), keys, may_remove and len(keys) < FEWEST_WITHHELD)
+                work = partial(self._read, sources.get(id_), keys)
                 self._checks |= dict.fromkeys(
                     ((id_, key) for key in keys), _Check(time.time(), in_background(work, "recheck"))
                 )
             return [self._checks[row["source"], row["key"]] for row in documents]
 
-    def _read(self, source: Source | None, keys: list[str], may_remove: bool) -> _Read:
+    def _read(self, source: Source | None, keys: list[str]) -> _Read:
         if source is None:
             return _Read({}, set())
         intake = Intake(self._means, source, self._connections.connector(source), self._options(), has_lock=False)
-        intake.removes_deleted = may_remove
         try:
             intake.read_again(keys)
         except SourceError as error:
             if error.retry_after:
                 with self._means.index.catalog.write() as db:
-                    leave_alone(db, source.id, error)
+                    change_source(db, source.id, not_before=time.time() + error.retry_after)
             raise
         return _Read({key: skipped.reason for key, skipped in intake.skipped.items() if skipped.failed}, intake.deleted)
 

@@ -212,7 +212,7 @@ class FreshSearch:
         for part, age in ages.items():
             if (source := sources.get(part.source)) and not source.error and self._registry.can_recheck(source):
                 moment = deadline.asked_at - max(age, self._pulls.min_age(source))
-                if (source.last_full_sync or 0) < moment and not self._registry.is_superseded(source):
+                if (source.last_full_sync or 0) < moment and not self._reason_to_rest(source, deadline):
                     since[source.id] = moment
         return since
 
@@ -229,10 +229,16 @@ class FreshSearch:
             elif source.id in unread:
                 notes.append(f"The source {source.name} has not been read to its end yet, so documents may be missing.")
             elif any(self._pulls.is_stale(source, part, ages[part], deadline.asked_at) for part in own):
-                min_age = in_words(self._pulls.min_age(source))
-                cause = RESTART if self._registry.is_superseded(source) else f"Its min_age is {min_age}."
+                cause = (
+                    self._reason_to_rest(source, deadline) or f"Its min_age is {in_words(self._pulls.min_age(source))}."
+                )
                 notes.append(f"The source {source.name} was not asked again. {cause}{age_of(source)}")
         return notes
+
+    def _reason_to_rest(self, source: Source, deadline: Deadline) -> str | None:
+        if (pause := (source.not_before or 0) - deadline.asked_at) > 0:
+            return f"It limits the rate of requests, for another {in_words(pause)}."
+        return RESTART if self._registry.is_superseded(source) else None
 
     def _unconfirmed(self, db: Db, view: View, causes: dict[int, str]) -> list[str]:
         return [

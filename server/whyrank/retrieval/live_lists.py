@@ -49,11 +49,12 @@ class LiveLists:
         """Those that no indexed source has."""
         return [row["id"] for row in self._new]
 
-    def add(self, answer: LiveAnswer, view: View, conditions: Sequence[Condition]) -> None:
+    def add(self, answer: LiveAnswer, view: View, conditions: Sequence[Condition], gone: frozenset[int]) -> None:
         groups = self._groups.setdefault(f"live:{answer.source.name}", [])
         for key, snippet in answer.results:
             named = Sql("d.source = ? AND d.key = ?", (answer.source.id, key))
             rows = self._rows(all_of([named, in_view(view), meeting(conditions, view.prefixes)]))
+            rows = [row for row in rows if row["document"] not in gone]
             if snippet is not None and (rows := [row for row in rows if row["text"].strip() in snippet]):
                 twin = self._twin(rows[0], single_line(snippet.strip("…")))
                 self._new += [] if twin else rows
@@ -89,7 +90,7 @@ class LiveLists:
 
     def _rows(self, condition: Sql) -> list[Row]:
         return self._db.execute(
-            "SELECT p.id, p.source, p.text, d.key, d.url FROM documents AS d CROSS JOIN passages AS p"
+            "SELECT p.id, p.document, p.source, p.text, d.key, d.url FROM documents AS d CROSS JOIN passages AS p"
             f" ON p.document = d.id WHERE {condition.text} ORDER BY p.start",
             condition.parameters,
         ).fetchall()

@@ -99,7 +99,7 @@ class Searcher:
         background = snapshot.passages.select(db, view.indexed)
         live = LiveLists(db, snapshot, allowed, KeywordList(snapshot, arguments.query, allowed, background))
         for answer in latest.answers:
-            live.add(answer, named, conditions)
+            live.add(answer, named, conditions, latest.gone)
         if new := live.new_passages:
             allowed, background = (snapshot.passages.widened(selection, new) for selection in (allowed, background))
         notes = notes + snapshot.passages.filter_notes(db, named.indexed, conditions)

@@ -26,6 +26,7 @@ MIGRATIONS = {
         "ALTER TABLE sources ADD COLUMN last_run REAL",
         "ALTER TABLE sources ADD COLUMN failures INTEGER NOT NULL DEFAULT 0",
         "ALTER TABLE sources ADD COLUMN last_attempt REAL",
+        "ALTER TABLE sources ADD COLUMN unlisted_removals INTEGER NOT NULL DEFAULT 0",
         "CREATE INDEX documents_by_url ON documents (url) WHERE url IS NOT NULL",
         "CREATE TABLE added_urls (source INTEGER NOT NULL REFERENCES sources ON DELETE CASCADE, url TEXT NOT NULL,"
         " is_users INTEGER NOT NULL, PRIMARY KEY (source, url)) WITHOUT ROWID",

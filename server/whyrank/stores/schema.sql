@@ -29,7 +29,8 @@ CREATE TABLE sources (
     fingerprint TEXT NOT NULL DEFAULT '',           -- Of the settings with which it was read.
     last_run REAL,                                  -- The schedule counts from this and from the failures in a row.
     failures INTEGER NOT NULL DEFAULT 0,
-    last_attempt REAL                               -- min_age counts from this.
+    last_attempt REAL,                              -- min_age counts from this.
+    unlisted_removals INTEGER NOT NULL DEFAULT 0    -- By searches, since the last full sync.
 );
 
 CREATE TABLE added_paths (                          -- Given to ingest, and so in view without naming them.

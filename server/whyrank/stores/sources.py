@@ -1,12 +1,10 @@
 """The catalog's sources, and the paths that ingest added."""
 
 import json
-import time
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from whyrank.errors import SourceError
 from whyrank.records import Source
 from whyrank.stores.catalog import Db, as_json, bump
 
@@ -85,8 +83,3 @@ def remember_urls(db: Db, source: int, urls: Mapping[str, bool]) -> None:
         " ON CONFLICT DO UPDATE SET is_users = max(is_users, excluded.is_users)",
         [(is_users, source, url) for url, is_users in urls.items()],
     )
-
-
-def leave_alone(db: Db, source: int, error: SourceError) -> None:
-    """For a failure outside a sync."""
-    change_source(db, source, error=str(error), not_before=error.retry_after and time.time() + error.retry_after)

@@ -1,7 +1,7 @@
 """Removing what a source no longer has, unless so much vanished that it may be a drive that is not mounted."""
 
 from whyrank.indexing.batch import Batch
-from whyrank.stores.catalog import as_json, bump
+from whyrank.stores.catalog import Db, as_json, bump
 
 FEWEST_WITHHELD = 20
 
@@ -23,3 +23,11 @@ def remove_vanished(batch: Batch, source: int, vanished: list[int], is_confirmed
             db.execute(withhold, (as_json(vanished),))
             return 0
     return batch.remove(vanished)
+
+
+def may_remove_unlisted(db: Db, source: int, count: int) -> bool:
+    """Searches see a few documents at a time, so all of them together remove too few to need withholding."""
+    counted = (
+        "UPDATE sources SET unlisted_removals = unlisted_removals + ?1 WHERE id = ?2 AND unlisted_removals + ?1 < ?3"
+    )
+    return bool(db.execute(counted, (count, source, FEWEST_WITHHELD)).rowcount)

@@ -22,7 +22,7 @@ from whyrank.stores.catalog import Db
 from whyrank.stores.index import Index
 from whyrank.stores.sources import store_cursor, stored_cursor
 from whyrank.sync.connections import guarded
-from whyrank.sync.deletions import remove_vanished
+from whyrank.sync.deletions import may_remove_unlisted, remove_vanished
 from whyrank.sync.options import SyncOptions
 from whyrank.text import single_line, whole
 
@@ -66,7 +66,6 @@ class Intake:
         self._taken = 0
         self._cursor_to_store: Any = None
         self.stores_checkpoints = True
-        self.removes_deleted = True
         self.may_remove: Callable[[str], bool] = lambda key: True
         """What one view leaves out, another may want."""
         self.checkpoint: Checkpoint | None = None
@@ -221,7 +220,7 @@ class Intake:
         self._await_extraction(0)
         if self._cursor_to_store == stored_cursor(self._db, self._source.id):
             self._cursor_to_store = None
-        if self._batch or (self.deleted and self.removes_deleted) or self._cursor_to_store is not None:
+        if self._batch or self.deleted or self._cursor_to_store is not None:
             self._write(is_last=True)
 
     def _write(self, *, is_last: bool = False) -> None:
@@ -244,7 +243,7 @@ class Intake:
                 elif key not in forgotten:
                     db.execute("DELETE FROM skipped WHERE source = ? AND key = ?", (source, key))
                     outcomes.append(batch.put(source, item))
-            if self.removes_deleted and (is_last or self._cursor_to_store is not None):
+            if is_last or self._cursor_to_store is not None:
                 removed += self._remove_deleted(batch)
             if self._cursor_to_store is not None:
                 store_cursor(db, source, self._cursor_to_store)
@@ -257,6 +256,8 @@ class Intake:
         self._options.after_batch()
 
     def _remove_deleted(self, batch: Batch) -> int:
+        if not self._has_lock and not may_remove_unlisted(batch.db, self._source.id, len(self.deleted)):
+            return 0
         keys, self.deleted = [key for key in self.deleted if self._may_write(batch.db, key)], set()
         batch.db.executemany(
             "DELETE FROM skipped WHERE source = ? AND key = ?", [(self._source.id, key) for key in keys]

@@ -98,7 +98,8 @@ class Sync:
         with self._catalog.read() as db:
             query = "SELECT id, key FROM documents WHERE id IN (SELECT value FROM json_each(?))"
             for id_, key in db.execute(query, (as_json(absent),)):
-                above = [intake.skipped[name] for name in with_folders(key) if name in intake.skipped]
+                names = with_folders(key) if self._connector.ids_are_paths else [key]
+                above = [intake.skipped[name] for name in names if name in intake.skipped]
                 if not above:
                     vanished.append(id_)
                 elif not any(skipped.failed for skipped in above):

@@ -93,7 +93,7 @@ class Syncer:
             self._record(source, {"last_attempt": started})  # A command may end before its pull does.
         try:
             if self._run(source, sources, parts, options, partial(self._record, source, outcome)):
-                outcome["last_full_sync"] = started
+                outcome |= {"last_full_sync": started, "unlisted_removals": 0}
             self._synced_at |= {part: started for part in parts if part in scope}
         except Exception as error:
             if isinstance(error, ClosedError) or self._index.closing.is_set():

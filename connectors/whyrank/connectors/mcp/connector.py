@@ -15,7 +15,8 @@ from whyrank.connectors.programs import Command
 from whyrank.errors import choices
 from whyrank.protocol import Connector, Context, Document, Settings, SourceError
 
-CONNECTION_CLOSED = -32000
+ABOUT_ONE_REQUEST = (-32601, -32602, -32603)
+"""JSON-RPC errors after which the session is still good."""
 ASKED_BY = "WHYRANK_ASKED_LIVE"
 """Set for the other server. If that is a whyrank with this very source, it must not start a third, and so on."""
 
@@ -82,14 +83,17 @@ class McpConnector(Connector):
 
     def _ask(self, request: Callable[[Any], Awaitable[Any]]) -> Any:
         session = self._connected()
+        was_open = session.has_answered
         try:
             return session.ask(request)
         except Exception as error:
-            if getattr(error, "code", CONNECTION_CLOSED) not in (CONNECTION_CLOSED, None):  # It only refused this one.
+            if getattr(error, "code", None) in ABOUT_ONE_REQUEST:
                 raise
-            with self._lock:  # The next search starts a new one.
+            with self._lock:
                 self._session = None if self._session is session else self._session
             session.end()
+            if was_open and self.settings.url:  # The server may have restarted, and forgotten the session.
+                return self._ask(request)
             raise
 
     def _connected(self) -> Session:

@@ -36,6 +36,7 @@ class Session:
         self._server, self._mark = server, secrets.token_hex(8)
         self._portal = Future[Any]()
         self._client = Future[Any]()
+        self.has_answered = False
         self._refusal: int | None = None
         self._life = in_background(lambda: anyio.run(self._live), "mcp")
 
@@ -48,7 +49,7 @@ class Session:
             wait([self._client, self._life], PATIENCE_SECONDS, "FIRST_COMPLETED")
             if self._life.done():
                 self._life.result()
-            return self._portal.result(0).start_task_soon(request, self._client.result(0)).result(PATIENCE_SECONDS)
+            reply = self._portal.result(0).start_task_soon(request, self._client.result(0)).result(PATIENCE_SECONDS)
         except Exception as error:
             if self._refusal:
                 raise SourceError(
@@ -57,6 +58,8 @@ class Session:
             if isinstance(error, TimeoutError):
                 raise SourceError(f"It did not answer within {PATIENCE_SECONDS} s.") from error
             raise
+        self.has_answered = True
+        return reply
 
     def end(self) -> None:
         with suppress(RuntimeError, TimeoutError):

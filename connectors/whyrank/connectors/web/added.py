@@ -17,6 +17,7 @@ class AddedSettings(Settings):
 class AddedPages(Connector):
     Settings = AddedSettings
     reads_at_once = 4
+    ids_are_paths = False
 
     def __init__(self, settings: AddedSettings, context: Context) -> None:
         super().__init__(settings, context)

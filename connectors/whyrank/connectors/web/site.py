@@ -64,6 +64,7 @@ class WebSettings(PathSettings):
 class WebConnector(Connector):
     Settings = WebSettings
     reads_at_once = 4
+    ids_are_paths = False
     settings: WebSettings
 
     def __init__(self, settings: WebSettings, context: Context) -> None:
@@ -102,15 +103,15 @@ class WebConnector(Connector):
                     reason = f"beyond max_pages = {self.settings.max_pages}"
                     yield from (
                         Skipped(url, reason, failed=True)
-                        for url in [*beyond, *redirects, *level, *self._unreached(met)]
+                        for url in [*beyond, *redirects, *level, *new(self._still_wanted())]
                     )
                     return
                 wave = redirects
         if has_gaps:  # The links of a page that failed may be unknown, so those that it led to are asked directly.
-            yield from self.read_many(self._unreached(met))
+            yield from self.read_many(new(self._still_wanted()))
 
-    def _unreached(self, met: set[str]) -> list[str]:
-        return [url for url in self.context.indexed_ids() if url not in met and self._is_wanted(url)]
+    def _still_wanted(self) -> list[str]:
+        return list(filter(self._is_wanted, self.context.indexed_ids()))
 
     def read(self, id: str) -> Found:
         return self._said(self._fetch(id)) if self._is_own(id) else Skipped(id, "on another site", failed=True)
@@ -140,7 +141,9 @@ class WebConnector(Connector):
                 )
             url = page.redirect
         is_all = len(self.settings.given) == 1 and not self.context.is_indexed(url)
-        if isinstance(page.found, Skipped) and (page.found.failed or (is_all and not page.links)):
+        # A sign-in page in its place is often marked noindex. A site that bars us, though, means it.
+        is_dead_end = not page.links and (is_all or bool(self.settings.depth and page.status))
+        if isinstance(page.found, Skipped) and (page.found.failed or is_dead_end):
             raise SourceError(f"{url} is {page.found.reason}.")
         if isinstance(page.found, Deleted) and (self.settings.depth or page.redirect or is_all):
             raise SourceError(f"{url} is not found (HTTP {page.status}).")

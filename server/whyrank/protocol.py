@@ -27,6 +27,7 @@ __all__ = [
     "Skipped",
     "SourceError",
     "require",
+    "unreadable",
 ]
 
 
@@ -111,6 +112,11 @@ class Connector:
             raise
         except Exception as error:  # One bad document never ends a run.
             return Skipped(id, f"unreadable ({type(error).__name__}: {error})", failed=True)
+
+
+def unreadable(id: str, error: Exception) -> Skipped:
+    """For a failure that concerns one document alone."""
+    return Skipped(id, f"unreadable ({str(error).rstrip('.')})", failed=True)
 
 
 def require(module: str, extra: str) -> ModuleType:

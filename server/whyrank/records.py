@@ -141,5 +141,10 @@ class Source:
         return self.type in ("folder", "file")
 
     @property
+    def is_remote(self) -> bool:
+        """Configured, and not a folder."""
+        return self.origin == "config" and not self.is_folder
+
+    @property
     def is_tied(self) -> bool:
         return self.origin in ("inline", "url")

@@ -134,10 +134,12 @@ class AirbyteConnector(Connector):
                 (file := folder / f"{name}.json").write_text(json.dumps(content, default=str), "ascii")
                 file.chmod(0o644)
                 command += [f"--{name}", f"{IN_CONTAINER}/{file.name}" if is_container else str(file)]
+            has_files = True
             # Sources make copies of their config, which then go with ours.
             for message in self._run(command, {**os.environ, "TMPDIR": private, **self.settings.env}):
-                if message["type"] == "RECORD" and file.exists():  # By now it has read its files.
+                if has_files and message["type"] == "RECORD":  # By now it has read them.
                     shutil.rmtree(folder, ignore_errors=True)
+                    has_files = False
                 yield message
 
     def _run(self, command: list[str], env: dict[str, str]) -> Iterator[Json]:

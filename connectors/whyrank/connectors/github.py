@@ -152,7 +152,7 @@ class GitHubConnector(Connector):
             "state": issue["state"],
             "merged": bool(pull.get("merged_at")) if pull else None,
             "author": _login(issue["user"]),
-            "labels": [label if isinstance(label, str) else label["name"] for label in issue["labels"]],
+            "labels": _labels(issue),
             "assignees": [_login(user) for user in issue.get("assignees") or ()],
             "milestone": (issue.get("milestone") or {}).get("title"),
             "created": issue["created_at"],
@@ -198,8 +198,11 @@ def _login(user: Json | None) -> str:
     return str(user["login"]) if user else "ghost"  # GitHub's own name for a deleted account.
 
 
+def _labels(issue: Json) -> list[str]:
+    return [label if isinstance(label, str) else label["name"] for label in issue["labels"]]
+
+
 def _version(issue: Json) -> str:
     """Times are whole seconds, so what can be seen of it counts too."""
-    labels = [label if isinstance(label, str) else label["name"] for label in issue["labels"]]
-    seen = [issue[key] for key in ("updated_at", "comments", "state", "title")] + [issue.get("body"), labels]
+    seen = [issue[key] for key in ("updated_at", "comments", "state", "title")] + [issue.get("body"), _labels(issue)]
     return hashlib.sha256(json.dumps(seen).encode()).hexdigest()[:16]

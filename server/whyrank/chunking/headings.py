@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from whyrank.records import Format
-from whyrank.text import front_matter
+from whyrank.text import front_matter, single_line
 
 LONGEST_HEADING = 200
 TOP_OF_A_PAGE = re.compile(r"(?:\A(?=##)|(?<=\f\n))(##?) (.*)\n?")
@@ -83,4 +83,4 @@ def _is_underlined(paragraph: list[tuple[int, str]], rule: str, is_markdown: boo
 
 
 def _plain(heading: str) -> str:
-    return " ".join(MARKUP.sub("", LINK.sub(r"\1", heading[: 3 * LONGEST_HEADING])).split())[:LONGEST_HEADING]
+    return single_line(MARKUP.sub("", LINK.sub(r"\1", heading[: 3 * LONGEST_HEADING])))[:LONGEST_HEADING]

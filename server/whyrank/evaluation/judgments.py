@@ -11,6 +11,7 @@ from whyrank.arguments import LONGEST_QUERY
 from whyrank.errors import InvalidInputError
 from whyrank.evaluation.beir import judgment_files
 from whyrank.evaluation.rows import Row, read_rows, read_text
+from whyrank.text import single_line
 
 QUERY_ID = ("queryid", "qid", "questionid", "topicid")
 QUERY = ("query", "question", "querytext", "queries", "questions", "search")
@@ -154,7 +155,7 @@ def _query_text(row: Row, id_: str | None, texts: dict[str, str], queries: Path 
         raise row.error(f"the query {id_!r} has no text. {remedy}")
     if len(text) > LONGEST_QUERY:
         raise row.error(f"the query is over {LONGEST_QUERY:,} characters")
-    return " ".join(text.split())
+    return single_line(text)
 
 
 def _grades(row: Row) -> Iterator[tuple[Named, int]]:

@@ -40,8 +40,9 @@ def read_pdf(content: Content) -> Extracted:
                 restart_clock()
                 text = max(text, _recognised(page, content.ocr), key=lambda read: len(read.split()))
             unread += is_scanned and not content.ocr
+            is_flattened = _flatten_notes(page)
             page.close()
-            pages.append(_tidied(f"{text}\n{_typed_in(pdf, at, text)}"))
+            pages.append(_tidied(f"{text}\n{_new_lines(pdf[at], text)}" if is_flattened else text))
         title = single_line(pdf.get_metadata_value("Title"))
     if unread and unread >= sum(map(bool, pages)) and max(map(len, pages)) <= LONGEST_STAMP:
         raise RefusedError(SCANNED)
@@ -51,18 +52,18 @@ def read_pdf(content: Content) -> Extracted:
     return Extracted(PAGE_BREAK.join(pages), "pages", title if is_shown else None, fields)
 
 
-def _typed_in(pdf: Any, at: int, printed: str) -> str:
-    """The lines of its form fields and notes. Flattening shows them, but may lose the page's own text."""
-    page, kinds = pdf[at], set()
+def _flatten_notes(page: Any) -> bool:
+    """Form fields and notes become text of the page when it is next loaded. Its own text may be lost by that."""
+    kinds = set()
     for number in range(raw.FPDFPage_GetAnnotCount(page)):
         kinds.add(raw.FPDFAnnot_GetSubtype(note := raw.FPDFPage_GetAnnot(page, number)))
         raw.FPDFPage_CloseAnnot(note)
-    is_flat = kinds & WITH_TEXT and raw.FPDFPage_Flatten(page, raw.FLAT_NORMALDISPLAY) == raw.FLATTEN_SUCCESS
-    page.close()
-    if not is_flat:
-        return ""
+    return bool(kinds & WITH_TEXT and raw.FPDFPage_Flatten(page, raw.FLAT_NORMALDISPLAY) == raw.FLATTEN_SUCCESS)
+
+
+def _new_lines(page: Any, printed: str) -> str:
     known = set(map(str.strip, printed.splitlines()))
-    return "\n".join(line for line in pdf[at].get_textpage().get_text_range().splitlines() if line.strip() not in known)
+    return "\n".join(line for line in page.get_textpage().get_text_range().splitlines() if line.strip() not in known)
 
 
 def _may_be_scanned(page: Any, text: str) -> bool:

@@ -63,7 +63,7 @@ class FreshSearch:
         sources, scope = self._registry.current()
         for part in scope:
             source = sources.by_id[part.source]
-            if source.origin == "config" and not source.is_folder:
+            if source.is_remote:
                 if part.is_live:
                     self._live.drop_old_results(source)
                 if self._registry.settings(source).live or not part.is_live:
@@ -82,7 +82,7 @@ class FreshSearch:
             parse_condition(condition)
         with self._catalog.read() as db:
             view = only_sources(db, self._view(db, caller), arguments.sources)
-            ages = self._pulls.allowed_ages(self._of_concern(db, view), arguments.max_age)
+            ages = self._of_concern(db, view, self._pulls.allowed_ages(view.scope, arguments.max_age))
         keeping = SHARE_FOR_RECHECKS if self._to_confirm(ages, deadline) else 0
         asked = self._ask_live(view, arguments)
         notes = self._await_start_up(view)
@@ -118,15 +118,15 @@ class FreshSearch:
                 yield trace
                 return
 
-    def _of_concern(self, db: Db, view: View) -> Scope:
+    def _of_concern(self, db: Db, view: View, ages: dict[Part, float]) -> dict[Part, float]:
         """A reader's search neither touches nor waits for a source in which nothing could be theirs."""
-        if view.caller.is_owner:
-            return view.scope
+        if view.caller.is_owner or not ages:
+            return ages
         ids = {source.id for source in visible_sources(db, view)}
         for source in self._registry.current(db)[0].by_id.values():
             if view.caller.is_among(source.readers) or getattr(self._registry.settings(source), "readers_column", None):
                 ids.add(source.id)
-        return tuple(part for part in view.scope if part.source in ids)
+        return {part: age for part, age in ages.items() if part.source in ids}
 
     def _view(self, db: Db, caller: Caller) -> View:
         return View(caller, self._registry.current(db)[1])
@@ -136,7 +136,7 @@ class FreshSearch:
 
     def _unread(self, scope: Scope) -> dict[Part, float]:
         sources = self._registry.current()[0].by_id
-        remote = {s.id for s in sources.values() if s.origin == "config" and not s.is_folder and not s.last_sync}
+        remote = {s.id for s in sources.values() if s.is_remote and not s.last_sync}
         return {part: NEVER_READ for part in scope if part.source in remote and not part.is_live}
 
     def _await_start_up(self, view: View) -> list[str]:

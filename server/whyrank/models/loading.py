@@ -17,6 +17,7 @@ from whyrank.models.preparation import EXIT_UNKNOWN_MODEL, EXIT_WRONG_KIND
 from whyrank.models.reranker import OpenVinoReranker, Reranker, TorchReranker
 from whyrank.models.spec import DEFAULTS, Kind, ModelSpec, RerankerSpec, Spec, prepared_folder
 from whyrank.models.torch_runtime import TorchRuntime, chosen_device, load_reference
+from whyrank.text import single_line
 
 RETRY_AFTER_SECONDS = 60
 
@@ -72,7 +73,7 @@ class _Loading(ABC, Generic[ItsSpec, Loaded]):
             if isinstance(error, ModelError | ClosedError):
                 self._error = error
             else:
-                cause = " ".join(str(error).split())[:300]
+                cause = single_line(str(error))[:300]
                 self._error = ModelError(
                     f"Cannot load the {self._kind} {self.name}: {cause} "
                     f"Delete {self._folder} to have it prepared again."

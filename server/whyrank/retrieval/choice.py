@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from whyrank.fusion.fuse import Fused
 from whyrank.retrieval.candidates import Candidates
+from whyrank.text import single_line
 
 SELF_CONTAINED_BYTES = 120
 """A shorter text, such as "30 days", takes its meaning from its headings, and is a copy only if they agree too."""
@@ -69,5 +70,5 @@ def choose(fused: Sequence[Fused], candidates: Candidates, limit: int, per_docum
 
 
 def _wording(text: str) -> str | None:
-    words = " ".join(text.split())
+    words = single_line(text)
     return words if len(words.encode()) >= SELF_CONTAINED_BYTES else None

@@ -19,6 +19,7 @@ from whyrank.retrieval.candidates import Candidates
 from whyrank.retrieval.choice import choose
 from whyrank.retrieval.excerpts import excerpt, stems_to_show
 from whyrank.stores.spaces import Space
+from whyrank.text import single_line
 
 RERANKED = 20
 BYTES_READ = 1400
@@ -107,7 +108,7 @@ class Reranking:
         except Exception as error:  # A runtime may fail in any way, and the fused order is still right.
             if self._is_closed:
                 raise ClosedError("whyrank closed during the search.") from error
-            cause = " ".join(str(error).split())[:200]
+            cause = single_line(str(error))[:200]
             raise NotRerankedError(f"The reranker failed ({cause}), so this is the fused order.") from error
         finally:
             given_up.set()

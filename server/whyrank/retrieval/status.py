@@ -78,7 +78,8 @@ def source_notes(db: Db, view: View, *, with_errors: bool = True) -> list[str]:
             scope.parameters,
         ).fetchall()
     )
-    for source in visible_sources(db, view):
+    # Finding a reader's sources means reading their documents, so it is done only if there is something to say.
+    for source in visible_sources(db, view) if view.caller.is_owner or withheld else ():
         if source.error and with_errors and view.caller.is_owner:
             is_synced = Part(source.id, is_live=True) not in view.scope
             age = age_of(source) or " It has never been read to its end." * is_synced
@@ -114,6 +115,6 @@ def _source_status(db: Db, view: View, source: Source, settings: Settings | None
     )
     if is_owner and source.location and (source.is_folder or source.is_tied):
         reply["path"] = str(source.path / own.scope[0].prefix) if len(own.scope) == 1 else source.location
-    if settings and not source.is_folder and connector_class(source.type).can("search"):
+    if settings and source.is_remote and connector_class(source.type).can("search"):
         reply["live"] = "always" if settings.live else "when named"
     return reply

@@ -7,7 +7,6 @@ from functools import partial
 from typing import TypeVar
 
 from whyrank.access import Part, is_under
-from whyrank.config import connector_class
 from whyrank.connectors.folder import FolderConnector, FolderSettings
 from whyrank.connectors.web import AddedPages
 from whyrank.errors import ClosedError, SourceError, StorageError, WhyrankError
@@ -66,8 +65,7 @@ class Connections:
             if self._index.closing.is_set():
                 raise ClosedError("This engine is closed.")
             if source.id not in self._open:
-                kind = AddedPages if source.origin == "url" else connector_class(source.type)
-                self._open[source.id] = kind(settings, self._context(source))
+                self._open[source.id] = self._registry.connector_class(source)(settings, self._context(source))
             connector = self._open[source.id]
         if isinstance(connector, AddedPages):
             return connector.of(

@@ -8,11 +8,12 @@ from pathlib import Path
 
 from whyrank.access import Exclusion, Part, Scope
 from whyrank.config import Config, connector_class
-from whyrank.connectors.folder import FolderSettings, Tree
+from whyrank.connectors.folder import FolderConnector, FolderSettings, Tree
 from whyrank.connectors.web import AddedPages
 from whyrank.errors import InvalidInputError
 from whyrank.extraction.formats import EXTRACTION_VERSION
 from whyrank.paths import resolve_path
+from whyrank.protocol import Connector
 from whyrank.records import Source
 from whyrank.settings import Settings
 from whyrank.stores import sources as stored
@@ -68,6 +69,7 @@ class Registry:
         self._excludes = [(path, _globs_for(path, exclude)) for path in paths]
         self._tie = str(paths[0]) if paths else ""
         self._locations = {(name, wanted.location()) for name, wanted in config.sources.items()}
+        self._fingerprints: dict[int, str] = {}
         self._cached: tuple[int, Sources, Scope] | None = None
         self.add_configured(sets_readers=True)
         if not whole_index:
@@ -127,16 +129,15 @@ class Registry:
     def inline_source(self, db: Db, name: str) -> Source:
         """Made if it is new. It is tied to the first path, so that other projects do not see it."""
         sources = self._sources(db)
-        tie = self._tie
         for source in (sources.by_id[part.source] for part in self._scope(db, sources)):
             if source.name == name and source.is_synced:
                 raise InvalidInputError(
                     f"The source {name} is synced, so documents cannot be put into it. "
                     "Name another source, or leave it out."
                 )
-            if source.name == name and source.location == tie:
+            if source.name == name and source.location == self._tie:
                 return source
-        source_id = stored.add_source(db, name, "inline", "inline", tie)
+        source_id = stored.add_source(db, name, "inline", "inline", self._tie)
         return stored.all_sources(db)[source_id]
 
     def url_source(self) -> Source:
@@ -155,20 +156,25 @@ class Registry:
             return FolderSettings.model_construct(path=source.location)
         return (AddedPages.Settings if source.origin == "url" else Settings).model_construct()
 
-    def has_own_search(self, source: Source) -> bool:
-        return source.origin == "config" and not source.is_folder and connector_class(source.type).can("search")
+    def connector_class(self, source: Source) -> type[Connector]:
+        """The source must be a synced one."""
+        if source.is_folder:
+            return FolderConnector
+        return AddedPages if source.origin == "url" else connector_class(source.type)
 
     def is_asked_live(self, source: Source, named: Sequence[str]) -> bool:
-        return self.has_own_search(source) and (self.settings(source).live or source.name in named)
+        has_own_search = source.is_remote and self.connector_class(source).can("search")
+        return has_own_search and (self.settings(source).live or source.name in named)
 
     def can_recheck(self, source: Source) -> bool:
-        if source.is_folder or not source.is_synced:
-            return False
-        kind = AddedPages if source.origin == "url" else connector_class(source.type)
+        kind = self.connector_class(source)
         return kind.rechecks and (kind.can("read") or kind.can("read_many"))
 
     def fingerprint(self, source: Source) -> str:
-        return f"{EXTRACTION_VERSION}/{self.settings(source).fingerprint()}"
+        """Kept, since the scheduler asks on every tick."""
+        if source.id not in self._fingerprints:
+            self._fingerprints[source.id] = f"{EXTRACTION_VERSION}/{self.settings(source).fingerprint()}"
+        return self._fingerprints[source.id]
 
     def is_superseded(self, source: Source) -> bool:
         """Whether a newer config has read it. Reading it our way again could undo that config's `readers_column`."""
@@ -208,8 +214,7 @@ class Registry:
         return self._default_scope(sources, stored.added_paths(db))
 
     def _whole(self, source: Source) -> Part:
-        is_remote = source.origin == "config" and not source.is_folder
-        return Part(source.id, is_live=is_remote and not connector_class(source.type).can("listing"))
+        return Part(source.id, is_live=source.is_remote and not self.connector_class(source).can("listing"))
 
     def _default_scope(self, sources: Sources, added: dict[Path, tuple[str, ...]]) -> Scope:
         parts = [self._whole(s) for s in sources.by_id.values() if s.origin == "config" or not s.location]

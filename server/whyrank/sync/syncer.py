@@ -62,7 +62,7 @@ class Syncer:
 
     def synced_at(self, source: Source, part: Part) -> float:
         """When the last sync began that brought all of the part up to date. 0 for never."""
-        if source.origin == "config" and not source.is_folder:
+        if source.is_remote:
             return source.last_sync or 0
         return max(source.last_full_sync or 0, self._synced_at.get(part, 0))
 

@@ -11,7 +11,7 @@ from whyrank.connectors.paths import PathSettings
 from whyrank.connectors.rows import RowSettings
 from whyrank.errors import choices
 from whyrank.filetypes import type_of
-from whyrank.protocol import Checkpoint, Connector, Context, Entry, Found, LocalPath, Skipped, SourceError
+from whyrank.protocol import Checkpoint, Connector, Context, Entry, Found, LocalPath, Skipped, SourceError, unreadable
 from whyrank.replies import counted
 
 EVERYTHING = (Part(0),)
@@ -84,7 +84,7 @@ class ExportConnector(FolderConnector):
             except (SourceError, OSError) as error:  # The rows that were not read must not pass for deleted.
                 if not is_folder:
                     raise SourceError(f"{file.id}: {error}") from error
-                yield Skipped(f"{file.id}/", f"unreadable ({str(error).rstrip('.')})", failed=True)
+                yield unreadable(f"{file.id}/", error)
         yield Checkpoint(_state(files))
 
     def changes(self, cursor: str) -> Iterator[Checkpoint]:

@@ -6,8 +6,8 @@ from functools import partial
 
 from whyrank.arguments import Duration
 from whyrank.connectors.web.addresses import allows, is_public
-from whyrank.connectors.web.pages import MOST_REDIRECTS, Page, Pages
-from whyrank.protocol import Connector, Context, Deleted, Found, Settings, Skipped, SourceError
+from whyrank.connectors.web.pages import MOST_REDIRECTS, Pages
+from whyrank.protocol import Connector, Context, Deleted, Found, Settings, Skipped, SourceError, unreadable
 
 
 class AddedSettings(Settings):
@@ -52,7 +52,7 @@ class AddedPages(Connector):
             try:
                 page = self._pages.fetch(id, url, may_reach)
             except SourceError as error:  # One host that is down, or limits us, holds up no other.
-                page = Page(Skipped(id, f"unreadable ({str(error).rstrip('.')})", failed=True))
+                return unreadable(id, error)
             if not page.redirect:
                 return page.found
             url = page.redirect

@@ -15,7 +15,7 @@ from whyrank.connectors.http import AGENT, Http, Reply, UnreachableError
 from whyrank.connectors.web.addresses import normal
 from whyrank.filetypes import HTML_TYPES, TYPES_WITH_PICTURES, largest_mb, type_of
 from whyrank.left_out import BINARY_TYPES
-from whyrank.protocol import Context, Deleted, Entry, File, Found, Skipped, SourceError
+from whyrank.protocol import Context, Deleted, Entry, File, Found, Skipped, SourceError, unreadable
 from whyrank.text import decode
 
 MOST_REDIRECTS = 10
@@ -62,7 +62,7 @@ class Pages:
         try:
             reply = self.get(url, {name: value for name, value in conditions.items() if value}, most_mb)
         except UnreachableError as error:
-            return Page(Skipped(id_, f"unreadable ({str(error).rstrip('.')})", failed=True), known.get("links", []))
+            return Page(unreadable(id_, error), known.get("links", []))
         if reply.status == 304 and version:
             page = Page(Entry(id_, version), known["links"])
         elif reply.is_redirect and (target := _joined(url, reply.headers["location"])):

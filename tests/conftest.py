@@ -11,6 +11,7 @@ import servers
 import worlds
 from fake_github import fake_github
 from support import MODEL, config_file, write_files
+from team import team_of
 from whyrank.engine import Engine
 
 os.environ["NUMBA_DISABLE_JIT"] = "1"  # Compiling ranx takes a minute, for the same results.
@@ -117,6 +118,12 @@ def configured(open_engine, tmp_path):
         return open_engine(config=config_file(tmp_path, sources or ({"notes": settings} if settings else {}), **top))
 
     return open_
+
+
+@pytest.fixture
+def serve_team():
+    with ExitStack() as stack:
+        yield lambda engine, **options: stack.enter_context(team_of(engine, **options))
 
 
 @pytest.fixture

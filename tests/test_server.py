@@ -129,7 +129,7 @@ async def test_read_only_offers_neither_ingest_nor_forget(handbook, flags):
             "fetch",
             "status",
         ]
-        assert "Unknown tool" in await refusal(client, "forget", source="handbook")
+        assert "read-only" in await refusal(client, "forget", source="handbook")
         await until_found(client, "tomatoes", ["kitchen.txt"])
 
 

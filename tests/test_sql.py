@@ -49,7 +49,7 @@ def test_a_change_of_fields_or_readers_holds_and_embeds_nothing(configured, worl
     world.put(1, "A walnut.")
     engine, kit = configured(world.settings | {"readers": ["everyone"]}), Caller("kit")
     engine.ingest()
-    before = catalog_rows(index, "SELECT vector_revision, (SELECT group_concat(id) FROM passages) FROM state")
+    before = catalog_rows(index, "SELECT vector_revision, (SELECT group_concat(slot) FROM passages) FROM state")
     assert by_keyword(engine, "walnut", caller=kit) == ["1"]
     world.run("UPDATE notes SET readers = 'user:sam, group:eng'")
     assert by_keyword(engine, "walnut", caller=kit, max_age="0s") == []
@@ -60,7 +60,7 @@ def test_a_change_of_fields_or_readers_holds_and_embeds_nothing(configured, worl
         by_keyword(engine, "walnut", where="status=closed"),
         by_keyword(engine, "walnut", caller=Caller("sam")),
     ) == (["1"], [])
-    assert catalog_rows(index, "SELECT vector_revision, (SELECT group_concat(id) FROM passages) FROM state") == before
+    assert catalog_rows(index, "SELECT vector_revision, (SELECT group_concat(slot) FROM passages) FROM state") == before
 
 
 @both

@@ -10,6 +10,7 @@ import lancedb
 import pytest
 
 from support import MODEL, OTHER_MODEL, WHYRANK, by_keyword, catalog_rows, found, inline, prose, wait_until, write_files
+from whyrank.access import OWNER, Caller
 from whyrank.errors import ClosedError, StorageError
 from whyrank.indexing import vectors, writer
 from whyrank.stores.keywords import KeywordIndex, KeywordRow
@@ -18,6 +19,7 @@ from whyrank.stores.vector_table import VectorTable
 EVERYTHING = {"limit": 100, "max_tokens": 20_000}
 WRITER = """
 import sys
+from whyrank.access import OWNER, Caller
 from whyrank.engine import Engine
 index, model, name = sys.argv[1:]
 with Engine(index, model=model) as engine:
@@ -276,24 +278,50 @@ def test_a_closed_engine_says_so(engine):
         engine.search("walnut")
 
 
-@pytest.mark.parametrize("older", [1, 2])
+UNDOING = {
+    3: [
+        "ALTER TABLE documents ADD COLUMN writer TEXT NOT NULL DEFAULT ''",
+        "ALTER TABLE documents ADD COLUMN readers TEXT",
+        "UPDATE documents SET readers = (SELECT nullif(readers, 'null') FROM audiences WHERE id = audience)",
+        "DROP INDEX documents_by_audience",
+        "ALTER TABLE documents DROP COLUMN audience",
+        "ALTER TABLE sources DROP COLUMN writer",
+        *(f"DROP TABLE {name}" for name in ("tokens", "readers", "audiences")),
+    ],
+    2: [
+        *(
+            f"ALTER TABLE sources DROP COLUMN {name}"
+            for name in ("unlisted_removals", "last_attempt", "failures", "last_run", "fingerprint")
+        ),
+        "ALTER TABLE sources RENAME COLUMN not_before TO next_sync",
+        "DROP INDEX documents_by_url",
+        "DROP TABLE added_urls",
+    ],
+    1: ["ALTER TABLE spaces DROP COLUMN tuning"],
+}
+
+
+@pytest.mark.parametrize("older", [1, 2, 3])
 def test_an_index_of_an_earlier_format_is_migrated_whole(engine, open_engine, index, handbook, older):
     def schema(folder):
         tables = catalog_rows(folder, "SELECT name FROM sqlite_schema ORDER BY name")
-        return {name: catalog_rows(folder, f"PRAGMA table_info({name})") for (name,) in tables}
+        pragmas = ("table_info", "foreign_key_list", "index_info")
+        return {name: [catalog_rows(folder, f"PRAGMA {pragma}({name})") for pragma in pragmas] for (name,) in tables}
 
-    engine.ingest(handbook, documents=inline({"memo": "A walnut."}))
-    before, fresh = engine.search("walnut invoice"), schema(index)
-    engine.close()
-    undoing = [
-        f"ALTER TABLE sources DROP COLUMN {name}"
-        for name in ("unlisted_removals", "last_attempt", "failures", "last_run", "fingerprint")
+    def seen(engine):
+        callers = (OWNER, Caller("kit"), Caller("sam"))
+        return [engine.search("walnut invoice", where="title~n", caller=caller) for caller in callers]
+
+    shared = [
+        {"id": f"note {at}", "text": "A walnut.", "readers": to} for at, to in enumerate([None, [], ["user:kit"]])
     ]
-    undoing += ["ALTER TABLE sources RENAME COLUMN not_before TO next_sync", "DROP INDEX documents_by_url"]
-    undoing += ["DROP TABLE added_urls"]
-    undoing += ["ALTER TABLE spaces DROP COLUMN tuning"] * (older == 1) + [f"PRAGMA user_version = {older}"]
-    for statement in undoing:
-        catalog_rows(index, statement)
+    engine.ingest(handbook, documents=shared)
+    before, fresh = seen(engine), schema(index)
+    assert [len(reply["results"]) for reply in before] == [5, 1, 0]
+    engine.close()
+    for format_ in range(3, older - 1, -1):
+        for statement in [*UNDOING[format_], f"PRAGMA user_version = {format_}"]:
+            catalog_rows(index, statement)
     migrated = open_engine()
-    assert (migrated.search("walnut invoice"), schema(index)) == (before, fresh)
-    assert migrated.ingest()["unchanged"] == 5
+    assert (seen(migrated), schema(index)) == (before, fresh)
+    assert (migrated.ingest()["unchanged"], migrated.ingest(documents=shared)["unchanged"]) == (5, 3)

@@ -1,12 +1,14 @@
 """Who is asking, and which part of the index they are looking at."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import TypeAlias
 
-from whyrank.errors import InvalidInputError
+from whyrank.errors import InvalidInputError, NotAllowedError
 from whyrank.globs import IgnoreList
+from whyrank.records import Source
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,16 +17,33 @@ class Caller:
 
     name: str | None
     groups: tuple[str, ...] = ()
+    may_write: bool = False
+    """Inline documents of their own. The owner may do everything."""
+
+    def __post_init__(self) -> None:
+        # The empty name is the owner's among the writers, and SQLite would cut a name at a NUL.
+        for name in self.groups if self.name is None else (self.name, *self.groups):
+            if not name or not name.isprintable():
+                raise InvalidInputError(f"{name!r} cannot be the name of a user or a group. Use printable characters.")
 
     @property
     def is_owner(self) -> bool:
         return self.name is None
 
     @property
+    def writer(self) -> str:
+        """What marks this caller's sources and jobs."""
+        return self.name or ""
+
+    @property
     def principals(self) -> tuple[str, ...]:
         return ("everyone", f"user:{self.name}", *(f"group:{group}" for group in self.groups))
 
-    def is_among(self, readers: tuple[str, ...]) -> bool:
+    def check_may_write(self) -> None:
+        if not (self.is_owner or self.may_write):
+            raise NotAllowedError("You may only read. Ask whoever runs this server for a token that may write.")
+
+    def is_among(self, readers: Iterable[str]) -> bool:
         return self.is_owner or not set(readers).isdisjoint(self.principals)
 
 
@@ -104,10 +123,31 @@ Scope: TypeAlias = tuple[Part, ...]
 
 @dataclass(frozen=True, slots=True)
 class View:
-    """All that one request may read."""
+    """All that one request may read. A reader's scope holds no source that is hidden from them."""
 
     caller: Caller
     scope: Scope
+    audiences: tuple[tuple[int, tuple[int, ...]], ...] = ()
+    """By source, those that a reader belongs to. The owner needs none."""
+    namesakes: frozenset[int] = frozenset()
+    """Writers' sources that go by their full names, since another in view has the same name."""
+
+    def within(self, parts: Iterable[Part]) -> "View":
+        return View(self.caller, tuple(parts), self.audiences, self.namesakes)
+
+    def name_of(self, source: Source) -> str:
+        return source.full_name if source.id in self.namesakes else source.name
+
+    @property
+    def readable(self) -> list[int]:
+        """The audiences within the scope."""
+        sources = {part.source for part in self.scope}
+        return [audience for source, own in self.audiences if source in sources for audience in own]
+
+    @property
+    def rights(self) -> object:
+        """Equal for callers who see the same documents."""
+        return self.scope, self.caller.is_owner, self.audiences
 
     @property
     def sources(self) -> tuple[int, ...]:
@@ -115,7 +155,7 @@ class View:
 
     @property
     def indexed(self) -> "View":
-        return View(self.caller, tuple(part for part in self.scope if not part.is_live))
+        return self.within(part for part in self.scope if not part.is_live)
 
     @property
     def prefixes(self) -> list[str]:
@@ -124,4 +164,4 @@ class View:
 
     @property
     def is_whole_sources(self) -> bool:
-        return self.caller.is_owner and all(part.is_whole for part in self.scope)
+        return all(part.is_whole for part in self.scope)

@@ -67,6 +67,15 @@ def _usable_as_fields(metadata: dict[str, Any]) -> dict[str, Any]:
     return metadata
 
 
+def _is_bare_name(name: str) -> str:
+    if name.startswith(("user:", "group:")):
+        raise ValueError(f"Write the name alone, as {name.partition(':')[2]}")
+    if "," in name or name != name.strip() or not name.isprintable():
+        raise ValueError("Give one name at a time, with no comma, control code or space around it")
+    return name
+
+
+Principal = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(_is_bare_name)]
 Name = Annotated[str, Field(min_length=1, max_length=2000, pattern=r"^[^\x00]*$"), BeforeValidator(_as_text)]
 Names = Annotated[list[Name], Field(max_length=500), BeforeValidator(as_list)]
 Readers = Annotated[list[Annotated[Name, _checked_by(check_reader)]], BeforeValidator(as_list)]
@@ -128,19 +137,22 @@ class InlineDocument(Arguments):
             {}, max_length=MOST_FIELDS, description="Fields for `where`: strings, numbers, booleans or lists of them."
         )
     )
-    readers: Readers | None = Field(None, description="everyone, user:NAME or group:NAME. The owner always may read.")
+    readers: Readers | None = Field(None, description="Who else may read it: everyone, user:NAME or group:NAME.")
 
 
-class IngestArguments(Arguments):
-    paths: Names = Field([], description="Files or folders to read now.")
-    urls: Names = Field([], description="Web pages or files to fetch, on hosts that the config allows.")
+class InlineArguments(Arguments):
     documents: list[InlineDocument] = Field([], max_length=MOST_DOCUMENTS_A_CALL, description="Texts to store.")
     source: str = Field(
         "inline", max_length=100, pattern=r"^\w[\w .-]*$", description="The source that `documents` go into."
     )
+    wait: float = Field(45, ge=0, le=3600, description="Seconds to wait before returning a job that is still running.")
+
+
+class IngestArguments(InlineArguments):
+    paths: Names = Field([], description="Files or folders to read now.")
+    urls: Names = Field([], description="Web pages or files to fetch, on hosts that the config allows.")
     sync: Names = Field([], description="Names of sources to bring up to date.")
     ids: Names = Field([], description="With one source in `sync`: forgotten or skipped documents to read again.")
-    wait: float = Field(45, ge=0, le=3600, description="Seconds to wait before returning a job that is still running.")
 
 
 class FetchArguments(Arguments):
@@ -157,6 +169,11 @@ class StatusArguments(Arguments):
 class ForgetArguments(Arguments):
     id: Name | None = Field(None, description="The document to remove, or one of its passages.")
     source: Name | None = Field(None, description="The document's source. With no id, this whole source is removed.")
+
+
+class TokenArguments(Arguments):
+    name: Principal
+    groups: Annotated[list[Principal], Field(max_length=500), BeforeValidator(as_list)] = Field([])
 
 
 class TuneArguments(Arguments):

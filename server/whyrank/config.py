@@ -16,6 +16,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, StrictBool
 from whyrank.arguments import Arguments, Duration, Name, as_list, parse
 from whyrank.durations import parse_duration
 from whyrank.errors import InvalidInputError, choices
+from whyrank.http_settings import HttpSettings, OidcSettings
 from whyrank.paths import resolve_path
 from whyrank.protocol import Connector
 from whyrank.secrecy import Secrets
@@ -40,6 +41,7 @@ class _TopLevel(Arguments):
     ocr: StrictBool | Name = "eng"
     allowed_hosts: Annotated[list[Annotated[str, AfterValidator(_is_host)]], BeforeValidator(as_list)] = Field([])
     sources: dict[Annotated[str, Field(min_length=1, max_length=100)], dict[str, Any]] = Field({})
+    http: dict[str, Any] = Field({})
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,7 @@ class Config:
     file: Path | None = None
     secrets: Secrets = field(default_factory=Secrets)
     text: str = field(default="", repr=False)
+    http: HttpSettings | None = None
 
     @property
     def has_remote_sources(self) -> bool:
@@ -97,7 +100,7 @@ def load_config(named: str | os.PathLike[str] | None, *, needs_only_folders: boo
         written = _with_variables(written, (), secrets)
         secrets.add_from(written)
         top = parse(_TopLevel, written, "key")
-        sources = _sources(top.sources, file.parent)
+        sources, http = _sources(top.sources, file.parent), _http(top.http, file.parent) if top.http else None
     except OSError as error:
         raise InvalidInputError(f"Cannot read the config file {file}: {error.strerror}. Check --config.") from error
     except UnicodeDecodeError:
@@ -113,7 +116,7 @@ def load_config(named: str | os.PathLike[str] | None, *, needs_only_folders: boo
     )
     ocr = top.ocr if isinstance(top.ocr, str) else Config.ocr if top.ocr else None
     return Config(
-        model, reranker, parse_duration(top.deadline), ocr, tuple(top.allowed_hosts), sources, file, secrets, text
+        model, reranker, parse_duration(top.deadline), ocr, tuple(top.allowed_hosts), sources, file, secrets, text, http
     )
 
 
@@ -165,6 +168,17 @@ def _sources(tables: dict[str, dict[str, Any]], base: Path) -> dict[str, Setting
     if problems:
         raise InvalidInputError(" ".join(problems))
     return sources
+
+
+def _http(table: dict[str, Any], base: Path) -> HttpSettings:
+    name = "http.oidc"
+    try:
+        if isinstance(oidc := table.get("oidc"), dict):
+            table = table | {"oidc": parse(OidcSettings, oidc, "key")}
+        name = "http"
+        return parse(HttpSettings, table, "key", base)
+    except InvalidInputError as error:
+        raise InvalidInputError(f"[{name}]: {error}") from None
 
 
 def _check_abilities(connector: type[Connector], settings: Settings) -> None:

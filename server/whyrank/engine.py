@@ -10,7 +10,7 @@ from functools import partial
 from types import TracebackType
 from typing import Any, Self, TypeAlias
 
-from whyrank.access import OWNER, Caller, Part, View
+from whyrank.access import OWNER, Caller, View, check_reader
 from whyrank.analysis.language import ENGLISH
 from whyrank.analysis.query import matching_spans, parse_query
 from whyrank.arguments import (
@@ -27,15 +27,17 @@ from whyrank.arguments import (
 from whyrank.checking import check_sources
 from whyrank.chunking.definitions import PARSERS
 from whyrank.config import load_config
-from whyrank.errors import ClosedError, InvalidInputError, ModelError, SourceError, UnknownModelError
+from whyrank.errors import ClosedError, InvalidInputError, ModelError, NotFoundError, SourceError, UnknownModelError
 from whyrank.evaluation.beir import CORPUS_UNUSED, has_corpus, index_corpus
 from whyrank.evaluation.bench import Bench, Judged
 from whyrank.evaluation.judgments import read_judgments
 from whyrank.evaluation_replies import EvalReply, TuneReply
+from whyrank.explanation.compare import listed_documents, with_lists
 from whyrank.explanation.explain import explain
-from whyrank.explanation.target import explain_target
+from whyrank.explanation.target import explain_target, target_document
 from whyrank.extraction.extractor import Extractor
 from whyrank.freshness.search import FreshSearch
+from whyrank.http_settings import HttpSettings
 from whyrank.indexing.backlog import Backlog
 from whyrank.indexing.models import Models
 from whyrank.indexing.reindex import reindex
@@ -44,6 +46,7 @@ from whyrank.paths import resolve_path
 from whyrank.records import Progress, no_progress
 from whyrank.replies import (
     CheckReply,
+    CompareReply,
     ExplainReply,
     FetchReply,
     ForgetReply,
@@ -56,7 +59,7 @@ from whyrank.replies import (
 from whyrank.retrieval.fetch import fetch
 from whyrank.retrieval.lookup import only_sources, require_document
 from whyrank.retrieval.reranking import Patience, Reranking
-from whyrank.retrieval.search import Searcher
+from whyrank.retrieval.search import Searcher, Trace
 from whyrank.retrieval.status import source_notes, source_statuses, status
 from whyrank.scheduling import Scheduler
 from whyrank.stores.catalog import Db
@@ -64,8 +67,9 @@ from whyrank.stores.index import Index
 from whyrank.stores.jobs import Report
 from whyrank.stores.sources import all_sources
 from whyrank.stores.spaces import active_space, store_tuning
+from whyrank.stores.tokens import Tokens
 from whyrank.sync.connections import Connections
-from whyrank.sync.forget import forget_document, forget_source
+from whyrank.sync.forget import forget_document, forget_source, forgettable
 from whyrank.sync.ingest import check_ingest, names_nothing, parts_to_ingest
 from whyrank.sync.intake import Means
 from whyrank.sync.jobs import Jobs
@@ -97,20 +101,27 @@ class Engine:
         config: StrPath | None = None,
         model: str | None = None,
         reranker: str | None = None,
+        readers: str | Iterable[str] = (),
         whole_index: bool = False,
         check_model: bool = True,
     ) -> None:
         folders = [existing_path(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
         self._config = load_config(config, needs_only_folders=bool(folders))
-        if _globs(exclude) and not folders:
+        if _several(exclude) and not folders:
             raise InvalidInputError("Exclude patterns apply to paths. Name a folder, or filter with `where`.")
+        if (shared_with := tuple(map(check_reader, _several(readers)))) and not folders:
+            raise InvalidInputError(
+                "Readers are given to paths. Name a folder, or set a source's readers in the config."
+            )
         self._reranking = Reranking(reranker or self._config.reranker, self._config.deadline)
         self._index = Index(resolve_path(index) if index else self._config.default_index)
         try:
             self._models = Models(self._index, model or self._config.model)
             if check_model:
                 self._models.check_requested()
-            self._registry = Registry(self._index, self._config, folders, _globs(exclude), whole_index=whole_index)
+            self._registry = Registry(
+                self._index, self._config, folders, _several(exclude), readers=shared_with, whole_index=whole_index
+            )
         except BaseException:
             self._index.close()
             raise
@@ -121,6 +132,7 @@ class Engine:
         self._jobs = Jobs(self._index, self._syncer, self._backlog)
         self._searcher = Searcher(self._index, self._models, self._reranking)
         self._fresh = FreshSearch(means, self._registry, self._connections, self._syncer, self._backlog, self._searcher)
+        self.tokens = Tokens(self._index.catalog)
         self._starting = threading.Lock()
         self._watcher: Watcher | None = None
         self._scheduler: Scheduler | None = None
@@ -136,16 +148,22 @@ class Engine:
         self, query: str, target: str | None = None, *, caller: Caller = OWNER, **options: Any
     ) -> ExplainReply:
         arguments = parse(ExplainArguments, {"query": query, "target": target, **options})
-        with self._fresh.answered(caller, arguments, self._patience) as trace:
-            reply = explain(trace)
-            if arguments.target:
-                search = partial(self._searcher.again, trace, patience=self._patience)
-                reply["target"], sentences = explain_target(arguments, trace, search)
-                reply["summary"] = f"{sentences} {reply['summary']}"
-            return reply
+        with self._fresh.answered(caller, arguments, self._patience, partial(target_document, arguments)) as trace:
+            return self._explained(arguments, trace)
+
+    def compare(self, query: str, target: str | None = None, *, caller: Caller = OWNER, **options: Any) -> CompareReply:
+        """`explain_ranking`, with the head of each list and an excerpt of every passage."""
+        arguments = parse(ExplainArguments, {"query": query, "target": target, **options})
+
+        def also_told(trace: Trace) -> list[int]:
+            return target_document(arguments, trace) + listed_documents(trace)
+
+        with self._fresh.answered(caller, arguments, self._patience, also_told) as trace:
+            return with_lists(self._explained(arguments, trace), trace)
 
     def fetch(self, id: str, *, caller: Caller = OWNER, **options: Any) -> FetchReply:
         arguments = parse(FetchArguments, {"id": id, **options})
+        self._fresh.confirm_readers(caller, arguments.id, arguments.source)
         with self._reading(caller) as (db, view):
             return fetch(db, view, arguments)
 
@@ -171,6 +189,7 @@ class Engine:
         confirm_deletions: bool = False,
         full: bool = False,
         confined: bool = False,
+        caller: Caller = OWNER,
         progress: Progress = no_progress,
         **options: Any,
     ) -> JobReply:
@@ -179,11 +198,12 @@ class Engine:
         `confined` is for what an agent chose: paths must lie within the engine's folders, and URLs on allowed hosts.
         """
         arguments = parse(IngestArguments, {"paths": paths, "wait": wait, **options})
-        globs, registry = _globs(exclude), self._registry
-        check_ingest(arguments, globs, not confined and not registry.paths)
-        registry.add_configured()  # In case they were forgotten.
-        registry.register(registry.paths if names_nothing(arguments) or arguments.paths else ())
-        with self._reading(OWNER) as (db, view):
+        globs, registry = _several(exclude), self._registry
+        check_ingest(caller, arguments, globs, not confined and not registry.paths)
+        if caller.is_owner:  # In case they were forgotten.
+            registry.add_configured()
+            registry.register(registry.paths if names_nothing(arguments) or arguments.paths else ())
+        with self._reading(caller) as (db, view):
             named = only_sources(db, view, arguments.sync)
         sync = SyncOptions(
             progress=progress,
@@ -193,29 +213,31 @@ class Engine:
             drop_excluded=bool(globs),
         )
         running = self._jobs.start(
-            parts_to_ingest(self._index, registry, arguments, named, globs, sync, confined=confined), sync
+            caller, parts_to_ingest(self._index, registry, arguments, named, globs, sync, confined=confined), sync
         )
-        running.has_ended.wait(None if wait is None else arguments.wait)
-        with self._reading(OWNER) as (db, _):
+        running.is_settled.wait(None if wait is None else arguments.wait)
+        with self._reading(caller) as (db, view):
             reply = self._jobs.reply(db, running.job)
-            reply["notes"] = source_notes(db, View(OWNER, running.job.scope), with_errors=False)
+            reply["notes"] = source_notes(db, view.within(running.job.scope), with_errors=False)
         if reply["state"] == "running":
             reply["notes"].append("Each document can be found by keyword once it is counted. Ask status for this job.")
         return reply
 
-    def forget(self, id: str | None = None, source: str | None = None) -> ForgetReply:
+    def forget(self, id: str | None = None, source: str | None = None, *, caller: Caller = OWNER) -> ForgetReply:
         arguments = parse(ForgetArguments, {"id": id, "source": source})
         if arguments.id is None and arguments.source is None:
             raise InvalidInputError("Name what to forget: a document's id, or a source.")
-        with self._reading(OWNER) as (db, view):
+        with self._reading(caller) as (db, view):
             sources, stored = self._registry.current(db)[0], all_sources(db)
-            document = require_document(db, view, arguments.id, arguments.source)[0] if arguments.id else None
-            unconfigured = [] if self._registry.paths else [Part(id_) for id_ in stored if id_ not in sources.by_id]
-            names = [arguments.source] if arguments.source else []
-            named = only_sources(db, View(OWNER, (*view.scope, *unconfigured)), names)
+            own = forgettable(view, sources, stored, with_unconfigured=not (arguments.id or self._registry.paths))
+            try:
+                document = require_document(db, own, arguments.id, arguments.source)[0] if arguments.id else None
+                named = only_sources(db, own, [arguments.source] if arguments.source else [])
+            except NotFoundError as error:
+                raise NotFoundError(f"{error}{'' if caller.is_owner else ' You may forget only your own.'}") from None
         if document:
             return forget_document(self._index, stored[document["source"]], document["key"])
-        return forget_source(self._index, sources, [stored[id_] for id_ in named.sources], named.scope)
+        return forget_source(self._index, sources, stored, str(arguments.source), named)
 
     def refresh(self, wait: float | None = None, progress: Progress = no_progress) -> None:
         """Sync the engine's paths, or else the sources never yet read, and make vectors for up to `wait` seconds.
@@ -262,7 +284,7 @@ class Engine:
             if space.tuning and space.tuning["rerank"]:
                 self._reranking.start(space)
             parts = tuple(self._registry.folder_parts())
-            has_read_folders = self._jobs.start(parts, SyncOptions()).has_read if parts else None
+            has_read_folders = self._jobs.start(OWNER, parts, SyncOptions()).has_read if parts else None
             self._watcher = Watcher(self._index, self._registry, self._syncer, has_read_folders)
             self._scheduler = Scheduler(self._index, self._registry, self._syncer) if self._config.sources else None
             self._fresh.start_serving(has_read_folders)
@@ -304,17 +326,29 @@ class Engine:
         """The spans of `text` that hold the query's words."""
         with self._searcher.reading() as (_, snapshot):
             languages = snapshot.keywords.languages or [ENGLISH]
-        terms = {terms[0] for clause in parse_query(query, languages) for terms in clause.variants if len(terms) == 1}
-        return matching_spans(text, terms, languages)
+        return matching_spans(text, parse_query(query, languages), languages)
 
     @property
     def reaches_out(self) -> bool:
         """Whether the config names anything beyond this machine's folders."""
         return bool(self._config.allowed_hosts) or self._config.has_remote_sources
 
+    @property
+    def http_settings(self) -> HttpSettings:
+        return self._config.http or HttpSettings()
+
+    def sharing(self) -> dict[str, tuple[str, ...]]:
+        """The readers of each synced source in view."""
+        sources, scope = self._registry.current()
+        return {each.name: each.readers for part in scope if (each := sources.by_id[part.source]).is_synced}
+
     def hide_secrets(self, text: str) -> str:
         """For whatever else may end up in a log."""
         return self._config.secrets.hide(text)
+
+    def stop_waiting(self) -> None:
+        """Ahead of closing. Each `ingest` now returns its job as it stands, and so tells what was stored."""
+        self._jobs.stop_waiting()
 
     def close(self) -> None:
         """Ends the work under way at its next safe point. The next engine on this index takes it up."""
@@ -347,7 +381,15 @@ class Engine:
     def _view(self, db: Db, caller: Caller) -> View:
         if self._index.closing.is_set():
             raise ClosedError("This engine is closed.")
-        return View(caller, self._registry.current(db)[1])
+        return self._registry.view(db, caller)
+
+    def _explained(self, arguments: ExplainArguments, trace: Trace) -> ExplainReply:
+        reply = explain(trace)
+        if arguments.target:
+            search = partial(self._searcher.again, trace, patience=self._patience)
+            reply["target"], sentences = explain_target(arguments, trace, search)
+            reply["summary"] = f"{sentences} {reply['summary']}"
+        return reply
 
     @contextmanager
     def _reading(self, caller: Caller) -> Iterator[tuple[Db, View]]:
@@ -385,5 +427,5 @@ def check(config: StrPath | None = None) -> CheckReply:
     return check_sources(load_config(config))
 
 
-def _globs(exclude: str | Iterable[str]) -> tuple[str, ...]:
-    return (exclude,) if isinstance(exclude, str) else tuple(exclude)
+def _several(given: str | Iterable[str]) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(given)

@@ -17,6 +17,10 @@ class NotFoundError(InvalidInputError):
     """No such document, job or path, or none that the caller may see."""
 
 
+class NotAllowedError(InvalidInputError):
+    """The caller may not do this, whatever the index holds."""
+
+
 class StorageError(WhyrankError):
     """The index cannot be opened, read or written."""
 

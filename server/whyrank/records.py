@@ -126,6 +126,12 @@ class Source:
     failures: int
     not_before: float | None
     error: str | None
+    writer: str
+    """Whose inline documents it holds. Empty for the owner's."""
+
+    @property
+    def full_name(self) -> str:
+        return f"{self.name}@{self.writer}" if self.writer else self.name
 
     @property
     def path(self) -> Path:

@@ -50,6 +50,7 @@ class Hit(TypedDict):
     score: float
     ranks: dict[str, int]
     modified: str
+    writer: NotRequired[str]
     also_in: NotRequired[list[Copy]]
     more_copies: NotRequired[int]
 
@@ -121,6 +122,27 @@ class ExplainReply(TypedDict):
     notes: list[str]
 
 
+class ListEntry(TypedDict):
+    id: str
+    rank: int
+    score: float
+
+
+class ShownPassage(TypedDict):
+    document: str
+    source: str
+    full_source: str
+    title: str
+    url: str
+    location: str
+    text: list[str]
+
+
+class CompareReply(ExplainReply):
+    lists: dict[str, list[ListEntry]]
+    passages: dict[str, ShownPassage]
+
+
 class SkippedDocument(TypedDict):
     document: str
     reason: str
@@ -151,6 +173,7 @@ class FetchReply(TypedDict):
     metadata: Metadata
     offset: int
     next_offset: int | None
+    writer: NotRequired[str]
     notes: NotRequired[list[str]]
 
 
@@ -158,6 +181,7 @@ class SourceStatus(TypedDict):
     name: str
     type: str
     path: NotRequired[str]
+    writer: NotRequired[str]
     documents: int
     fields: list[str]
     live: NotRequired[Literal["always", "when named"]]
@@ -217,6 +241,13 @@ class StatusReply(TypedDict):
 class ForgetReply(TypedDict):
     removed: int
     notes: list[str]
+
+
+class TokenEntry(TypedDict):
+    name: str
+    groups: list[str]
+    write: bool
+    created: str
 
 
 class ReindexReply(TypedDict):

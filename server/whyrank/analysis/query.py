@@ -34,6 +34,11 @@ class Clause:
     compound: str | None = None
     """The identifier or path of which this is one form."""
 
+    @property
+    def is_counted(self) -> bool:
+        """Else it is present or not, and a long passage holds it no less than a short one."""
+        return self.kind in ("word", "joined")
+
 
 def parse_query(query: str, languages: Sequence[str]) -> list[Clause]:
     """`languages` are those of the index: a query is too short to tell its own."""
@@ -58,8 +63,9 @@ def verbatim_clause(query: str, languages: Sequence[str]) -> Clause | None:
     return next((replace(clause, weight=1.0) for clause in _quoted(query, languages)), None)
 
 
-def matching_spans(text: str, terms: Set[str], languages: Sequence[str]) -> list[tuple[int, int]]:
-    """Where in the text any of the terms stands."""
+def matching_spans(text: str, clauses: Sequence[Clause], languages: Sequence[str]) -> list[tuple[int, int]]:
+    """Where in the text any of the clauses' single terms stands."""
+    terms = {terms[0] for clause in clauses for terms in clause.variants if len(terms) == 1}
     spans = []
     for unit in UNIT.finditer(text):
         if not unit["run"]:

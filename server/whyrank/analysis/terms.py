@@ -15,7 +15,7 @@ from tantivy import Filter, TextAnalyzerBuilder, Tokenizer
 
 from whyrank.analysis.language import ENGLISH, LATIN_LANGUAGES, STEMMER_VERSION, script_of, stem
 
-ANALYSIS_VERSION = f"1/{STEMMER_VERSION}"
+ANALYSIS_VERSION = f"2/{STEMMER_VERSION}"
 """Raise the number with any change to the terms: indexes then rebuild their keywords from the catalog."""
 
 LONGEST_TERM = 160

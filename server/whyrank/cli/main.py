@@ -108,6 +108,12 @@ def _explain(namespace: Namespace) -> None:
 
 
 def _serve(namespace: Namespace) -> None:
+    (_serve_stdio if namespace.http is None else _serve_http)(namespace)
+
+
+def _serve_stdio(namespace: Namespace) -> None:
+    if namespace.readers:
+        raise InvalidInputError("--readers is for --http. Over stdio the caller is the owner, who sees everything.")
     from whyrank.tools.server import serve_stdio
 
     def stop() -> NoReturn:
@@ -119,6 +125,36 @@ def _serve(namespace: Namespace) -> None:
     with _engine(namespace) as engine:
         _on_stop_signals(threading.Thread(target=stop).start)  # The event loop would wait for its input to end.
         serve_stdio(engine, read_only=namespace.read_only)
+
+
+def _serve_http(namespace: Namespace) -> None:
+    from whyrank.cli.serving import serve_team
+    from whyrank.web.address import Address
+
+    address = Address.parse(namespace.http)
+    with _engine(namespace, readers=namespace.readers) as engine:
+        serve_team(engine, address, read_only=namespace.read_only)
+
+
+def _ui(namespace: Namespace) -> None:
+    from whyrank.cli.serving import serve_page
+
+    with _engine(namespace) as engine:
+        serve_page(engine, namespace.port, opens_browser=not namespace.no_browser)
+
+
+def _token(namespace: Namespace) -> None:
+    action, name = namespace.action, namespace.name
+    if (name is None) != (action == "list") or (action != "add" and (namespace.group or namespace.write)):
+        raise InvalidInputError("Write token add NAME [--group G]... [--write], token list, or token revoke NAME.")
+    with Engine(namespace.index, config=namespace.config, check_model=False) as engine:
+        if action == "add":
+            token = engine.tokens.add(name, namespace.group, write=namespace.write)
+            _print(namespace, {"name": name, "token": token}, [token])
+        elif action == "revoke":
+            _print(namespace, engine.tokens.revoke(name), [render.one_line(f"Revoked the token of {name}.")])
+        else:
+            _print(namespace, {"tokens": (tokens := engine.tokens.listed())}, render.token_lines(tokens))
 
 
 def _ingest(namespace: Namespace) -> None:
@@ -286,6 +322,8 @@ COMMANDS: dict[str, Callable[[Namespace], None]] = {
     "search": _search,
     "explain": _explain,
     "serve": _serve,
+    "ui": _ui,
+    "token": _token,
     "ingest": _ingest,
     "fetch": _fetch,
     "status": _status,

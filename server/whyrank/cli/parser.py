@@ -44,7 +44,9 @@ def build_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argument
     subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, summary: str) -> argparse.ArgumentParser:
-        added = subparsers.add_parser(name, help=summary, description=summary.capitalize() + ".", allow_abbrev=False)
+        added = subparsers.add_parser(
+            name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.", allow_abbrev=False
+        )
         common = added.add_argument_group("every command")
         for flag, value, meaning in (
             ("index", "DIR", "the index folder"),
@@ -55,7 +57,7 @@ def build_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argument
             variable = f"WHYRANK_{flag.upper()}"
             default = os.environ.get(variable) or None
             common.add_argument(f"--{flag}", metavar=value, default=default, help=f"{meaning} (or {variable})")
-        if name != "serve":
+        if name not in ("serve", "ui"):
             common.add_argument("--json", action="store_true", help="print the reply as JSON")
         return added
 
@@ -65,9 +67,23 @@ def build_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argument
     _add_wait(search)
     _add_tool_flags(search, SearchArguments, "query")
 
-    serve = command("serve", "serve MCP over stdio, watching the folders and running the schedules")
+    serve = command("serve", "serve MCP over stdio or HTTP, watching the folders and running the schedules")
     _add_paths(serve)
     serve.add_argument("--read-only", action="store_true", help="offer neither ingest nor forget")
+    serve.add_argument("--http", metavar="HOST:PORT", help="serve callers with tokens: MCP, a JSON API and the page")
+    meaning = "with --http, who may read the paths: everyone, user:NAME or group:NAME"
+    serve.add_argument("--readers", action="append", default=[], metavar="READER", help=meaning)
+
+    ui = command("ui", "open a page that shows both lists and their fusion")
+    _add_paths(ui)
+    ui.add_argument("--port", type=int, default=0, help="listen on this port of 127.0.0.1 (any free one)")
+    ui.add_argument("--no-browser", action="store_true", help="only print the link")
+
+    token = command("token", "add, list or revoke the tokens for serve --http")
+    token.add_argument("action", choices=("add", "list", "revoke"))
+    token.add_argument("name", nargs="?", help="the token's user, who holds user:NAME")
+    token.add_argument("--group", action="append", default=[], metavar="NAME", help="it also holds group:NAME")
+    token.add_argument("--write", action="store_true", help="it may ingest and forget documents of its own")
 
     ingest = command("ingest", "add or refresh paths and URLs, to the last vector; with none, sync every source")
     _add_paths(ingest)

@@ -16,6 +16,7 @@ from whyrank.replies import (
     SourceStatus,
     StatusReply,
     Target,
+    TokenEntry,
     counted,
     in_short,
     to_json,
@@ -94,6 +95,7 @@ def status_lines(reply: StatusReply) -> Iterator[str]:
         synced = f", synced {source['last_sync']}" if source["last_sync"] else ""
         synced += f", next {source['next_sync']}" if source["next_sync"] else ""
         kind = f"{source['type']} {source.get('path', '')}".strip()
+        kind += f", written by {source['writer']}" if "writer" in source else ""
         kind += f", live {source['live']}" if "live" in source else ""
         yield f"\n{styled(source['name'], PLACE)} " + one_line(
             f"({kind}): {counted(source['documents'], 'document')}{synced}"
@@ -116,6 +118,15 @@ def check_lines(reply: CheckReply) -> Iterator[str]:
         yield f"{verdict} {styled(source['name'], PLACE)} " + one_line(
             f"({source['type']}, {source['seconds']:g} s): {source['detail']}"
         )
+
+
+def token_lines(tokens: list[TokenEntry]) -> Iterator[str]:
+    if not tokens:
+        yield "There are no tokens."
+    for token in tokens:
+        groups = f", groups {', '.join(token['groups'])}" if token["groups"] else ""
+        rights = "reads and writes" if token["write"] else "reads"
+        yield f"{styled(token['name'], PLACE)} " + one_line(f"({rights}{groups}), made {token['created']}")
 
 
 def forget_lines(reply: ForgetReply) -> Iterator[str]:

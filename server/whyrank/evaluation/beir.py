@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-from whyrank.access import Part
+from whyrank.access import OWNER, Part
 from whyrank.arguments import InlineDocument, parse
 from whyrank.errors import InvalidInputError, choices
 from whyrank.indexing.writer import writing
@@ -62,7 +62,9 @@ def index_corpus(index: Index, registry: Registry, folder: Path, progress: Progr
     documents = _documents(file)
     for done in range(0, len(ids), DOCUMENTS_A_BATCH):
         progress("reading", done, len(ids))
-        source = put_documents(index, registry, name, list(islice(documents, DOCUMENTS_A_BATCH)), Report()).source
+        source = put_documents(
+            index, registry, OWNER, name, list(islice(documents, DOCUMENTS_A_BATCH)), Report()
+        ).source
     with writing(index) as batch:
         stored = batch.db.execute("SELECT id, key FROM documents WHERE source = ?", (source,))
         batch.remove([id_ for id_, key in stored if key not in ids])

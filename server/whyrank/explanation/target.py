@@ -30,6 +30,13 @@ STAGES: dict[LostAt, str] = {
 MOST_SUGGESTIONS = 3
 
 
+def target_document(arguments: ExplainArguments, trace: Trace) -> list[int]:
+    """Empty if there is none."""
+    own = trace.ranking.candidates
+    found = find_document(own.db, own.view, arguments.target, arguments.source) if arguments.target else None
+    return [found[0]["id"]] if found else []
+
+
 def explain_target(
     arguments: ExplainArguments, trace: Trace, search: Callable[[SearchArguments], Trace]
 ) -> tuple[Target, str]:
@@ -107,8 +114,8 @@ def _not_live(document: Row, trace: Trace) -> tuple[Target, str]:
 
 
 def _absent(db: Db, view: View, name: str) -> tuple[Target, str]:
-    path = resolve_path(url2pathname(urlsplit(name).path) if name.startswith("file:/") else name)
     for source in visible_sources(db, view) if view.caller.is_owner else []:
+        path = resolve_path(url2pathname(urlsplit(name).path) if name.startswith("file:/") else name)
         keys = [prefix + name for prefix in ("", *view.prefixes)]
         if source.is_folder and path.is_relative_to(source.path):
             keys.append("/".join(path.relative_to(source.path).parts) or path.name)
@@ -132,7 +139,8 @@ def _with_the_same_name(db: Db, view: View, name: str) -> list[str]:
     """Ids that differ only in case, or have more folders in front."""
     visible = in_view(view)
     rows = db.execute(
-        f"SELECT key FROM documents AS d WHERE substr('/' || key, -?) = ? COLLATE NOCASE AND {visible.text} LIMIT ?",
+        f"SELECT key FROM documents AS d WHERE substr('/' || key, -?) = ? COLLATE NOCASE AND {visible.text}"
+        " ORDER BY key LIMIT ?",
         (len(name) + 1, f"/{name}", *visible.parameters, MOST_SUGGESTIONS),
     )
     return [key for (key,) in rows]

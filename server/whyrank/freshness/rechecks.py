@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, wait
 from functools import partial
-from itertools import chain
 from sqlite3 import Row
 from typing import NamedTuple
 
@@ -13,8 +12,6 @@ from whyrank.background import in_background
 from whyrank.errors import SourceError, WhyrankError
 from whyrank.freshness.deadline import Deadline
 from whyrank.records import Source
-from whyrank.retrieval.choice import MOST_COPIES_LISTED
-from whyrank.retrieval.search import Trace
 from whyrank.stores.catalog import Db, as_json
 from whyrank.stores.sources import change_source
 from whyrank.sync.connections import Connections
@@ -53,12 +50,9 @@ class Rechecks:
         self._checks: dict[tuple[int, str], _Check] = {}
         self._lock = threading.Lock()
 
-    def confirm(self, trace: Trace, since: Mapping[int, float], spare: int, deadline: Deadline) -> Outcome:
-        """`since` says, by source, how recent a confirmation must be. The `spare` best candidates get one too."""
-        candidates, choice = trace.ranking.candidates, trace.choice
-        copies = (choice.copies_elsewhere(hit, candidates)[:MOST_COPIES_LISTED] for hit in trace.shown)
-        passages = [*(hit.id for hit in [*trace.shown, *trace.fused[:spare]]), *chain.from_iterable(copies)]
-        documents = [row for row in _documents(candidates.db, candidates.documents(passages)) if row["source"] in since]
+    def confirm(self, db: Db, ids: Sequence[int], since: Mapping[int, float], deadline: Deadline) -> Outcome:
+        """`ids` are documents as `db` has them. `since` says, by source, how recent a confirmation must be."""
+        documents = [row for row in _documents(db, ids) if row["source"] in since]
         checks = self._checks_for(documents, since)
         wait({check.read for check in checks}, deadline.left())
         causes, gone = {}, set()
@@ -71,8 +65,8 @@ class Rechecks:
                 causes[document["source"]] = f"{document['key']} is {reason}"
             elif document["key"] in check.read.result().deleted:
                 gone.add(document["id"])
-        with self._means.index.catalog.read() as db:
-            now = _documents(db, [row["id"] for row in documents])
+        with self._means.index.catalog.read() as latest:
+            now = _documents(latest, [row["id"] for row in documents])
         return Outcome(bool(gone) or list(map(tuple, now)) != list(map(tuple, documents)), gone, causes)
 
     def _checks_for(self, documents: list[Row], since: Mapping[int, float]) -> list[_Check]:

@@ -2,9 +2,10 @@
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
+from typing import TypeAlias
 
 from whyrank.access import Caller, Part, Scope, View
 from whyrank.arguments import SearchArguments
@@ -18,7 +19,7 @@ from whyrank.freshness.rechecks import Rechecks
 from whyrank.indexing.backlog import Backlog
 from whyrank.records import Source
 from whyrank.retrieval.live_lists import Latest, LiveAnswer
-from whyrank.retrieval.lookup import only_sources, visible_sources
+from whyrank.retrieval.lookup import find_document, only_sources, visible_sources
 from whyrank.retrieval.reranking import Patience
 from whyrank.retrieval.search import Searcher, Trace
 from whyrank.retrieval.status import age_of, source_notes
@@ -36,6 +37,9 @@ VECTOR_SECONDS = 0.25
 LOOK_AHEAD = 4
 NEVER_READ = 1e9
 """An age that only a source which was never read exceeds."""
+
+Told: TypeAlias = Callable[[Trace], list[int]]
+"""The documents, besides the hits, that a reply will say something of."""
 
 
 class FreshSearch:
@@ -75,14 +79,17 @@ class FreshSearch:
         self._pulls.pull(self._unread(self._registry.scope()), deadline, options=options)
 
     @contextmanager
-    def answered(self, caller: Caller, arguments: SearchArguments, patience: Patience) -> Iterator[Trace]:
+    def answered(
+        self, caller: Caller, arguments: SearchArguments, patience: Patience, also_told: Told = lambda trace: []
+    ) -> Iterator[Trace]:
         """The trace's picture of the index holds while the context is open."""
         deadline = Deadline(self._registry.config.deadline)
         for condition in arguments.where:  # Before anything is sent to anyone.
             parse_condition(condition)
         with self._catalog.read() as db:
-            view = only_sources(db, self._view(db, caller), arguments.sources)
-            ages = self._of_concern(db, view, self._pulls.allowed_ages(view.scope, arguments.max_age))
+            view = only_sources(db, self._registry.view(db, caller), arguments.sources)
+            concerned = view.scope if arguments.sources else self._of_concern(db, view)
+        ages = self._pulls.allowed_ages(concerned, arguments.max_age)
         keeping = SHARE_FOR_RECHECKS if self._to_confirm(ages, deadline) else 0
         asked = self._ask_live(view, arguments)
         notes = self._await_start_up(view)
@@ -96,40 +103,52 @@ class FreshSearch:
                 keeping = SHARE_FOR_RECHECKS * bool(since)
                 self._await_vectors(view, arguments, patience, deadline, keeping, bool(latest.answers))
             with self._searcher.reading() as (db, snapshot):
-                began, whole = time.monotonic(), self._view(db, caller)
+                began, whole = time.monotonic(), self._registry.view(db, caller)
                 candidates = self._searcher.gather(db, snapshot, whole, arguments, notes, patience, latest)
                 trace = self._searcher.answer(candidates, arguments, patience)
                 if since and not spare:  # Loading a model is no source's fault.
                     deadline.extend(time.monotonic() - began)
                 if since:
                     has_time = bool(deadline.left())
-                    outcome = self._rechecks.confirm(trace, since, spare, deadline)
+                    documents = [*trace.documents_named(spare), *also_told(trace)]
+                    outcome = self._rechecks.confirm(db, documents, since, deadline)
                     causes |= outcome.causes
-                    if outcome.has_changed and has_time:
+                    if outcome.has_changed:  # Even out of time, since a change may be one of readers.
+                        causes = (
+                            {} if has_time else dict.fromkeys(since, f"too many had changed for {deadline}")
+                        ) | causes
                         since = {source: moment for source, moment in since.items() if source not in causes}
                         latest = latest._replace(gone=latest.gone | outcome.gone)
                         spare = LOOK_AHEAD * max(spare, arguments.limit)
                         continue
-                    if outcome.has_changed:
-                        causes = dict.fromkeys(since, f"too many had changed for {deadline}") | causes
                 if causes:
-                    candidates.notes.extend(self._unconfirmed(db, view, causes))
+                    candidates.notes.extend(self._unconfirmed(db, whole, causes))
                     trace = self._searcher.answer(candidates, arguments, patience)
                 yield trace
                 return
 
-    def _of_concern(self, db: Db, view: View, ages: dict[Part, float]) -> dict[Part, float]:
-        """A reader's search neither touches nor waits for a source in which nothing could be theirs."""
-        if view.caller.is_owner or not ages:
-            return ages
-        ids = {source.id for source in visible_sources(db, view)}
-        for source in self._registry.current(db)[0].by_id.values():
-            if view.caller.is_among(source.readers) or getattr(self._registry.settings(source), "readers_column", None):
-                ids.add(source.id)
-        return {part: age for part, age in ages.items() if part.source in ids}
+    def confirm_readers(self, caller: Caller, name: str, source: str | None) -> None:
+        """Before a fetch. A source's own max_age bounds how long a reader can go on reading what was taken away."""
+        if caller.is_owner or not any(settings.max_age for settings in self._registry.config.sources.values()):
+            return
+        deadline = Deadline(self._registry.config.deadline)
+        with self._catalog.read() as db:
+            view = self._registry.view(db, caller)
+            ages = self._pulls.allowed_ages(self._of_concern(db, view), None)
+        self._pulls.pull(ages, deadline, SHARE_FOR_RECHECKS)
+        with self._catalog.read() as db:
+            if found := find_document(db, self._registry.view(db, caller), name, source):
+                self._rechecks.confirm(db, [found[0]["id"]], self._to_confirm(ages, deadline), deadline)
 
-    def _view(self, db: Db, caller: Caller) -> View:
-        return View(caller, self._registry.current(db)[1])
+    def _of_concern(self, db: Db, view: View) -> Scope:
+        """A reader's search neither touches nor waits for a source in which nothing could be theirs."""
+        if view.caller.is_owner:
+            return view.scope
+        sources, scope = self._registry.current(db)
+        names = {name for name, each in self._registry.config.sources.items() if getattr(each, "readers_column", None)}
+        by_row = {source.id for source in sources.by_id.values() if source.origin == "config" and source.name in names}
+        wanted = by_row.union(view.sources)
+        return tuple(part for part in scope if part.source in wanted)
 
     def _unlocked(self) -> SyncOptions:
         return SyncOptions(after_batch=self._backlog.wake)
@@ -145,7 +164,10 @@ class FreshSearch:
         has_read_folders, deadline = self._start_up
         if deadline.left():
             self._pulls.pull(self._unread(view.scope), deadline)
-        if has_read_folders and not has_read_folders.wait(deadline.left()):
+        if not has_read_folders or has_read_folders.is_set():
+            return []
+        sees_folders = {source.id for source in self._registry.current()[0].folders}.intersection(view.sources)
+        if sees_folders and not has_read_folders.wait(deadline.left()):
             return ["The folders are still being read, so some documents may be missing or out of date."]
         return []
 

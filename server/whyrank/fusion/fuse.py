@@ -64,6 +64,10 @@ class Fused:
         ranks = {column.ranked.name: column.ranks[self.id] for column in self._columns if self.id in column.ranks}
         return ranks | {part.name: part.rank for part in self._added if part.rank}
 
+    @property
+    def lenders(self) -> list[int]:
+        return [part.via for part in self._added if part.via is not None]
+
     def plus(self, part: Contribution) -> "Fused":
         """The only way to change a score, so that none goes unexplained."""
         return Fused(self.id, self.score + part.value, self._columns, (*self._added, part))

@@ -16,19 +16,21 @@ class Batch:
         self.db = db
         self._priority = priority
         self._vacated_slots: set[int] = set()
+        self._vacated_audiences: set[int] = set()
+        self._audiences: dict[tuple[int, tuple[str, ...] | None], int] = {}
         self._has_changes = False
 
     def put(self, source: int, prepared: Prepared) -> Outcome:
         db, document = self.db, prepared.document
         stored = db.execute(
-            "SELECT id, digest, language, modified, withheld FROM documents"
-            " WHERE source = ? AND key = ? AND writer = ''",
+            "SELECT id, digest, language, audience, modified, withheld FROM documents WHERE source = ? AND key = ?",
             (source, document.id),
         ).fetchone()
         is_unchanged = stored is not None and stored["digest"] == prepared.digest
         stated = Value.of_field(str(document.metadata.get("modified"))).instant
         fallback = stored["modified"] if is_unchanged else time.time()
         modified = next(moment for moment in (stated, document.modified, fallback) if moment is not None)
+        audience = self._audience(source, document.readers)
         columns = {
             "version": document.version,
             "digest": prepared.digest,
@@ -37,7 +39,7 @@ class Batch:
             "url": document.url,
             "modified": modified,
             "metadata": json.dumps(document.metadata),
-            "readers": None if document.readers is None else as_json(document.readers),
+            "audience": audience,
             "format": document.format,
             "language": prepared.language,
             "withheld": 0,
@@ -49,9 +51,10 @@ class Batch:
         ).fetchone()
         built_in = {"path": document.id, "title": prepared.title, "type": type_of(document.id) or None}
         self._put_fields(row, {**built_in, **document.metadata, "modified": format_instant(modified)})
-        self._put_passages(
-            source, row, prepared, may_keep=stored is not None and stored["language"] == prepared.language
-        )
+        may_keep = stored is not None and (stored["language"], stored["audience"]) == (prepared.language, audience)
+        self._put_passages(source, row, prepared, may_keep=may_keep)
+        if stored and stored["audience"] != audience:
+            self._vacated_audiences.add(stored["audience"])
         if stored and stored["withheld"]:
             bump(db, "source")
         self._has_changes = True
@@ -62,9 +65,11 @@ class Batch:
         ids = as_json(documents)
         rows = self.db.execute("SELECT id FROM passages WHERE document IN (SELECT value FROM json_each(?))", (ids,))
         self._remove_passages([passage for (passage,) in rows])
-        removed = self.db.execute("DELETE FROM documents WHERE id IN (SELECT value FROM json_each(?))", (ids,)).rowcount
-        self._has_changes |= removed > 0
-        return removed
+        removal = "DELETE FROM documents WHERE id IN (SELECT value FROM json_each(?)) RETURNING audience"
+        audiences = [audience for (audience,) in self.db.execute(removal, (ids,))]
+        self._vacated_audiences.update(audiences)
+        self._has_changes |= bool(audiences)
+        return len(audiences)
 
     def remove_source(self, source: int) -> int:
         removed = self.remove(id_ for (id_,) in self.db.execute("SELECT id FROM documents WHERE source = ?", (source,)))
@@ -80,8 +85,26 @@ class Batch:
             self.db.execute(f"UPDATE slots SET digest = NULL, is_wiped = 0 WHERE slot IN ({unused})", slots)
             self.db.execute(f"DELETE FROM vector_queue WHERE slot IN ({unused})", slots)
             bump(self.db, "removal")
+        if self._vacated_audiences:
+            self.db.execute(
+                "DELETE FROM audiences WHERE id IN (SELECT value FROM json_each(?))"
+                " AND NOT EXISTS (SELECT 1 FROM documents WHERE audience = audiences.id)",
+                (as_json(self._vacated_audiences),),
+            )
         if self._has_changes:
             bump(self.db, "document")
+
+    def _audience(self, source: int, readers: tuple[str, ...] | None) -> int:
+        key = (source, None if readers is None else tuple(readers))
+        if key not in self._audiences:
+            values = (source, json.dumps(key[1]))
+            row = self.db.execute("SELECT id FROM audiences WHERE source = ? AND readers = ?", values).fetchone()
+            if not row:
+                row = self.db.execute("INSERT INTO audiences VALUES (NULL, ?, ?) RETURNING id", values).fetchone()
+                names = [(row[0], reader) for reader in set(readers or ()) if reader.isprintable()]
+                self.db.executemany("INSERT INTO readers VALUES (?, ?)", names)
+            self._audiences[key] = row[0]
+        return self._audiences[key]
 
     def _put_fields(self, document: int, fields: Metadata) -> None:
         self.db.execute("DELETE FROM fields WHERE document = ?", (document,))
@@ -107,7 +130,7 @@ class Batch:
                 outdated.append(id_)
         self._remove_passages(outdated)
         for public_id, new in fresh.items():
-            place = (self._slot_for(new), new.start, new.first_line, new.last_line)
+            place = (self._slot_for(new, prepared.writer), new.start, new.first_line, new.last_line)
             added = self.db.execute(
                 "INSERT INTO passages (public_id, document, source, slot, start, first_line, last_line, title, context,"
                 " text) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
@@ -124,8 +147,8 @@ class Batch:
             )
             self._vacated_slots.update(slot for (slot,) in rows)
 
-    def _slot_for(self, passage: Passage) -> int:
-        digest = vector_digest(passage)
+    def _slot_for(self, passage: Passage, writer: str) -> int:
+        digest = vector_digest(passage, writer)
         if known := self.db.execute("SELECT slot FROM slots WHERE digest = ?", (digest,)).fetchone():
             return int(known[0])
         (slot,) = self.db.execute(

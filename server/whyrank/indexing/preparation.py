@@ -21,6 +21,7 @@ class Prepared:
     language: str
     passages: dict[str, Passage]
     """By public id."""
+    writer: str
 
 
 def cleaned(document: Document) -> Document:
@@ -39,7 +40,7 @@ def prepare(source: Source, document: Document, passage_tokens: int) -> Prepared
         return Skipped(document.id, "no text", version=document.version)
     title, passages = split(document, passage_tokens)
     # A file goes by its own address, so that its ids hold when a folder around it becomes its source.
-    identity = (document.url,) if source.origin == "path" else (source.location, source.name, document.id)
+    identity = (document.url,) if source.origin == "path" else (source.location, source.full_name, document.id)
     occurrences: Counter[str] = Counter()
     named = {}
     for passage in passages:
@@ -48,7 +49,7 @@ def prepare(source: Source, document: Document, passage_tokens: int) -> Prepared
         digest = _digest([*identity, text, occurrences[text]], 8)
         named[base64.b32encode(digest).decode().rstrip("=").lower()] = passage
     language = ENGLISH if document.format == "code" else language_of(f"{document.title or ''}\n{document.text}")
-    return Prepared(document, digest_of(document), title, language, named)
+    return Prepared(document, digest_of(document), title, language, named, source.writer)
 
 
 def text_to_embed(context: str, text: str) -> str:
@@ -56,8 +57,10 @@ def text_to_embed(context: str, text: str) -> str:
     return f"{context}\n\n{text.strip()}".strip()
 
 
-def vector_digest(passage: Passage) -> bytes:
-    return hashlib.blake2b(text_to_embed(passage.context, passage.text).encode(), digest_size=16).digest()
+def vector_digest(passage: Passage, writer: str) -> bytes:
+    """A writer shares vectors with nobody, since one that is ready at once would betray a hidden copy of the text."""
+    text, key = text_to_embed(passage.context, passage.text), _digest([writer], 16) if writer else b""
+    return hashlib.blake2b(text.encode(), digest_size=16, key=key).digest()
 
 
 def _digest(values: Sequence[object], size: int) -> bytes:

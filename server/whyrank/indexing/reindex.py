@@ -110,7 +110,12 @@ def _put_again(origin: Db | None, ids: list[int], index: Index, passage_tokens: 
 
 def _prepared_again(db: Db, ids: list[int], passage_tokens: int) -> list[tuple[int, Prepared]]:
     sources, found = all_sources(db), []
-    for row in db.execute("SELECT * FROM documents WHERE id IN (SELECT value FROM json_each(?))", (as_json(ids),)):
+    for row in db.execute(
+        "SELECT d.*, a.readers FROM documents AS d JOIN audiences AS a ON a.id = d.audience"
+        " WHERE d.id IN (SELECT value FROM json_each(?))",
+        (as_json(ids),),
+    ):
+        readers = json.loads(row["readers"])
         texts = db.execute("SELECT text FROM passages WHERE document = ? ORDER BY start", (row["id"],))
         document = Document(
             id=row["key"],
@@ -119,7 +124,7 @@ def _prepared_again(db: Db, ids: list[int], passage_tokens: int) -> list[tuple[i
             url=row["url"],
             modified=row["modified"],
             metadata=json.loads(row["metadata"]),
-            readers=None if row["readers"] is None else tuple(json.loads(row["readers"])),
+            readers=None if readers is None else tuple(readers),
             format=row["format"],
             version=row["version"],
         )

@@ -84,8 +84,8 @@ def _is_mostly_dead(index: Index, db: Db, queued: int) -> bool:
 
 def _rows(db: Db, condition: str) -> Iterator[KeywordRow]:
     rows = db.execute(
-        "SELECT p.id, p.document, p.source, d.language, d.key, p.context, p.text"
+        "SELECT p.id, p.document, p.source, d.audience, d.language, d.key, p.context, p.text"
         f" FROM passages AS p JOIN documents AS d ON d.id = p.document WHERE {condition} ORDER BY p.id"
     )
-    for passage, document, source, language, *texts in rows:
-        yield KeywordRow(passage, document, source, language, index_terms("\n".join(texts), language))
+    for passage, document, source, audience, language, *texts in rows:
+        yield KeywordRow(passage, document, source, audience, language, index_terms("\n".join(texts), language))

@@ -24,6 +24,7 @@ class Piece(NamedTuple):
 
 class Runtime(Protocol):
     batch_tokens: int
+    length_step: int | None
 
     def tokenize(self, texts: list[str]) -> list[list[int]]:
         """With the special tokens, and never cut short."""
@@ -47,7 +48,8 @@ class Embedder:
             owners += [owner] * len(fitted)
             pieces += fitted
         sums = np.zeros((len(texts), len(self.spec.probe)), np.float32)
-        batches = list(batches_by_length([len(piece.token_ids) for piece in pieces], self.runtime.batch_tokens))
+        lengths = [len(piece.token_ids) for piece in pieces]
+        batches = list(batches_by_length(lengths, self.runtime.batch_tokens, self.runtime.length_step))
         vectors = unit(self.runtime.run([[pieces[at] for at in batch] for batch in batches], role))
         for at, vector in zip(chain.from_iterable(batches), vectors, strict=True):
             sums[owners[at]] += vector * len(pieces[at].token_ids)

@@ -52,11 +52,12 @@ def padded(rows: Sequence[Sequence[int]], filler: int, window: int) -> NDArray[n
     return matrix
 
 
-def batches_by_length(lengths: Sequence[int], most_tokens: int) -> Iterator[list[int]]:
-    """Positions of like length together, so that little is spent on padding."""
+def batches_by_length(lengths: Sequence[int], most_tokens: int, step: int | None = None) -> Iterator[list[int]]:
+    """Positions of like length together, so that little is spent on padding. With `step`, no more than when alone."""
     batch: list[int] = []
     for at in sorted(range(len(lengths)), key=lengths.__getitem__):
-        if batch and (len(batch) + 1) * lengths[at] > most_tokens:
+        is_longer = step and batch and math.ceil(lengths[at] / step) > math.ceil(lengths[batch[0]] / step)
+        if is_longer or (batch and (len(batch) + 1) * lengths[at] > most_tokens):
             yield batch
             batch = []
         batch.append(at)

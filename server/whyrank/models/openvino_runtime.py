@@ -10,7 +10,7 @@ from tokenizers import Tokenizer
 
 from whyrank.errors import ModelError
 from whyrank.models.embedder import Piece, Vectors, unit
-from whyrank.models.graph import MOST_STREAMS, TOKENIZER_FILE, Graph, padded
+from whyrank.models.graph import LENGTH_STEP, MOST_STREAMS, TOKENIZER_FILE, Graph, padded
 from whyrank.models.spec import PROBE, SAME_VECTOR, ModelSpec, Role
 
 FEWEST_BULK_BATCHES = 8
@@ -20,6 +20,8 @@ class OpenVinoRuntime:
     """One batch runs on all cores at once. Many run side by side in a second graph, so no query waits behind them."""
 
     batch_tokens = 1024
+    length_step: int | None = LENGTH_STEP
+    """Padding changes a vector's last digits, which would then depend on the other texts, hidden ones among them."""
 
     def __init__(self, folder: Path, spec: ModelSpec) -> None:
         self._folder, self._spec = folder, spec

@@ -80,7 +80,8 @@ def _export_model(model: Any, spec: ModelSpec, folder: Path) -> None:
     export(model, model.preprocess(list(AWKWARD_TEXTS)), INPUTS, "sentence_embedding", folder)
     exported, reference = Embedder(spec, OpenVinoRuntime(folder, spec)), Embedder(spec, TorchRuntime(model))
     texts = [*AWKWARD_TEXTS, *QUESTIONS, *ANSWERS]
-    exported.runtime.batch_tokens = sys.maxsize  # One batch, so that the shortest text is padded to the longest.
+    # One batch, so that the shortest text is padded to the longest.
+    exported.runtime.batch_tokens, exported.runtime.length_step = sys.maxsize, None
     for role in spec.prompts:
         agreement = np.vecdot(exported.embed(texts, role), reference.embed(texts, role)).min()
         if not agreement >= SAME_VECTOR:

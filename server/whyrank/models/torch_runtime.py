@@ -46,6 +46,7 @@ def plain_tokenizer(model: Any) -> Tokenizer | None:
 class TorchRuntime:
     def __init__(self, model: Any) -> None:
         self.batch_tokens = 2048 if model.device.type == "cpu" else 32768
+        self.length_step: int | None = None
         self._model = model
         self._tokenizer = plain_tokenizer(model)
         self._lock = threading.Lock()  # Each call reconfigures the model's own tokenizer.

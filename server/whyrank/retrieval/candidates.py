@@ -42,7 +42,7 @@ class Candidates:
 
     def rows(self, passages: Sequence[int]) -> dict[int, Row]:
         if unread := [id_ for id_ in passages if id_ not in self._rows]:
-            self._rows.update(passage_rows(self.db, unread))
+            self._rows.update(passage_rows(self.db, self.view, unread))
         return {id_: self._rows[id_] for id_ in passages}
 
     def documents(self, passages: Sequence[int]) -> list[int]:

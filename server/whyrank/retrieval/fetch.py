@@ -30,6 +30,8 @@ def fetch(db: Db, view: View, arguments: FetchArguments) -> FetchReply:
         offset=0,
         next_offset=None,
     )
+    if document["writer"]:
+        reply["writer"] = document["writer"]
     budget = arguments.max_tokens * BYTES_A_TOKEN
     if size_of(reply["metadata"]) > budget // 2:
         reply["metadata"], reply["notes"] = {}, ["The metadata was left out to fit max_tokens; raise it."]

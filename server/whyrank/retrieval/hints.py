@@ -33,9 +33,11 @@ def no_match_hint(candidates: Candidates, arguments: SearchArguments, choice: Ch
 
 
 def _empty_view(db: Db, view: View) -> str:
+    if not view.caller.is_owner:
+        return "There is nothing here that you may read. Ask whoever runs this server for access."
     if not view.scope:
         return "Nothing is in view. Name a folder to search, or ingest one to have it searched without naming it."
     scope = in_scope(view.scope)
     skipped = db.execute(f"SELECT key, reason FROM skipped AS d WHERE {scope.text}", scope.parameters).fetchone()
-    example = f" {skipped['key']} was skipped: {skipped['reason']}." if skipped and view.caller.is_owner else ""
+    example = f" {skipped['key']} was skipped: {skipped['reason']}." if skipped else ""
     return f"Nothing is indexed here yet.{example}"

@@ -68,7 +68,7 @@ def _fair_share(sizes: list[int], room: int) -> int:
 
 def _hit(fused: Fused, row: Row) -> Hit:
     text = row["text"].rstrip()
-    return Hit(
+    hit = Hit(
         id=row["public_id"],
         document=row["key"],
         source=row["source_name"],
@@ -80,3 +80,6 @@ def _hit(fused: Fused, row: Row) -> Hit:
         ranks=fused.ranks,
         modified=format_instant(row["modified"])[:10],
     )
+    if row["writer"]:
+        hit["writer"] = row["writer"]
+    return hit

@@ -1,17 +1,16 @@
 """The keyword list: BM25 in Tantivy, with each clause's IDF taken from the passages that count for the caller."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from tantivy import Occur, Query
 
-from whyrank.analysis.language import ENGLISH
-from whyrank.analysis.query import Clause, parse_query, verbatim_clause
+from whyrank.analysis.query import Clause, matching_spans, parse_query, verbatim_clause
 from whyrank.fusion.calibration import COMMON_WORDING
 from whyrank.retrieval.snapshot import Selection, Snapshot
+from whyrank.stores.bm25 import idf
 from whyrank.stores.keywords import any_id, terms_query, within
 
 
@@ -34,21 +33,16 @@ class Verbatim(NamedTuple):
     in_view: int
 
 
-def idf(frequency: int, passages: int) -> float:
-    """Robertson and Spärck Jones's weight, in the form that Lucene and Tantivy use."""
-    return math.log(1 + (passages - frequency + 0.5) / (frequency + 0.5))
-
-
 class KeywordList:
     def __init__(self, snapshot: Snapshot, query: str, allowed: Selection, background: Selection) -> None:
         self._snapshot, self._reader = snapshot, snapshot.keywords
         self._text, self._allowed, self._background = query, allowed, background
-        self._languages = self._reader.languages or [ENGLISH]
+        self._languages = background.statistics(self._reader).languages
         self._tops: dict[int, dict[int, float]] = {}
         self._known: dict[int, float | None] = {}
 
-    def for_query(self, query: str) -> "KeywordList":
-        return KeywordList(self._snapshot, query, self._allowed, self._background)
+    def for_query(self, query: str) -> Self:
+        return type(self)(self._snapshot, query, self._allowed, self._background)
 
     @cached_property
     def clauses(self) -> list[WeighedClause]:
@@ -86,11 +80,17 @@ class KeywordList:
         clauses = [(Occur.Should, Query.const_score_query(w.query, w.importance)) for w in self.clauses if w.query]
         return max(self._scores(Query.boolean_query(clauses), passages).values(), default=0.0) / self.full_score
 
+    def highlights(self, text: str) -> list[tuple[int, int]]:
+        return matching_spans(text, [weighed.clause for weighed in self.clauses], self._languages)
+
     def top(self, depth: int) -> dict[int, float]:
         if depth not in self._tops:
-            self._tops[depth] = self._top(self._query, depth) if self._query else {}
+            self._tops[depth] = self._best(self._query, depth) if self._query else {}
             self._known |= self._tops[depth]
         return self._tops[depth]
+
+    def _best(self, query: Query, depth: int) -> dict[int, float]:
+        return self._top(query, depth)
 
     def _top(self, query: Query, depth: int) -> dict[int, float]:
         query = within(query, self._allowed.keyword_filter)
@@ -106,7 +106,7 @@ class KeywordList:
     def scores(self, passages: Sequence[int]) -> dict[int, float]:
         """Only for those that match."""
         unknown = [id_ for id_ in passages if id_ not in self._known]
-        self._known |= dict.fromkeys(unknown) | self._scores(self._query, unknown)
+        self._known |= dict.fromkeys(unknown) | self._totals(unknown)
         return {id_: score for id_ in passages if (score := self._known[id_]) is not None}
 
     def term_scores(self, passages: Sequence[int]) -> dict[int, dict[str, float]]:
@@ -114,7 +114,7 @@ class KeywordList:
         scores: dict[int, dict[str, float]] = {passage: {} for passage in passages}
         for weighed in self.clauses:
             label = weighed.clause.label
-            for passage, score in self._scores(weighed.query, passages).items():
+            for passage, score in self._clause_scores(weighed, passages).items():
                 scores[passage][label] = scores[passage].get(label, 0.0) + score
         return scores
 
@@ -122,6 +122,12 @@ class KeywordList:
     def _query(self) -> Query | None:
         clauses = [(Occur.Should, weighed.query) for weighed in self.clauses if weighed.query]
         return Query.boolean_query(clauses) if clauses else None
+
+    def _totals(self, passages: Sequence[int]) -> dict[int, float]:
+        return self._scores(self._query, passages)
+
+    def _clause_scores(self, weighed: WeighedClause, passages: Sequence[int]) -> dict[int, float]:
+        return self._scores(weighed.query, passages)
 
     def _scores(self, query: Query | None, passages: Sequence[int]) -> dict[int, float]:
         if query is None or not passages:
@@ -143,12 +149,12 @@ class KeywordList:
         ours = idf(frequency, max(len(self._background.rows), frequency))
         if not frequency:
             return WeighedClause(clause, 0, ours, None)
-        if clause.kind in ("exact", "phrase"):  # Present or not: a long passage holds it no less than a short one.
+        if not clause.is_counted:
             return WeighedClause(
                 clause, frequency, ours, Query.const_score_query(_best_of(queries), clause.weight * ours)
             )
         # Tantivy's own IDF counts deleted and hidden passages, and each variant apart. The boost cancels it.
-        theirs = [idf(count, reader.counted_passages) for (count,) in present.values()]
+        theirs = [reader.counted_idf(count) for (count,) in present.values()]
         boosted = [Query.boost_query(q, clause.weight * ours / own) for q, own in zip(queries, theirs, strict=True)]
         return WeighedClause(clause, frequency, ours, _best_of(boosted))
 

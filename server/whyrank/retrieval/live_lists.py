@@ -17,6 +17,7 @@ from whyrank.text import single_line
 QUERY_CHARACTERS = 300
 LOOKALIKES = 3
 SHORTEST_COPY, SHORTEST_EXCERPT = 30, 120
+NOT_A_WRITERS = "(SELECT writer FROM sources WHERE id = d.source) = ''"
 
 
 class LiveAnswer(NamedTuple):
@@ -39,7 +40,8 @@ NOTHING_NEW = Latest()
 class LiveLists:
     """`keyword` and `allowed` are those of the indexed sources alone."""
 
-    def __init__(self, db: Db, snapshot: Snapshot, allowed: Selection, keyword: KeywordList) -> None:
+    def __init__(self, db: Db, snapshot: Snapshot, view: View, allowed: Selection, keyword: KeywordList) -> None:
+        self._view = view
         self._db, self._passages, self._allowed, self._keyword = db, snapshot.passages, allowed, keyword
         self._groups: dict[str, list[list[int]]] = {}
         self._new: list[Row] = []
@@ -49,17 +51,18 @@ class LiveLists:
         """Those that no indexed source has."""
         return [row["id"] for row in self._new]
 
-    def add(self, answer: LiveAnswer, view: View, conditions: Sequence[Condition], gone: frozenset[int]) -> None:
+    def add(self, answer: LiveAnswer, conditions: Sequence[Condition], gone: frozenset[int]) -> None:
         groups = self._groups.setdefault(f"live:{answer.source.name}", [])
         for key, snippet in answer.results:
             named = Sql("d.source = ? AND d.key = ?", (answer.source.id, key))
-            rows = self._rows(all_of([named, in_view(view), meeting(conditions, view.prefixes)]))
+            rows = self._rows(all_of([named, in_view(self._view), meeting(conditions, self._view.prefixes)]))
             rows = [row for row in rows if row["document"] not in gone]
             if snippet is not None and (rows := [row for row in rows if row["text"].strip() in snippet]):
                 twin = self._twin(rows[0], single_line(snippet.strip("…")))
                 self._new += [] if twin else rows
                 rows = [twin] if twin else rows
-            groups.append([row["id"] for row in rows])
+            if rows:  # A gap in the ranks would betray a hidden result.
+                groups.append([row["id"] for row in rows])
 
     def ranks(self, keyword: KeywordList) -> dict[str, dict[int, int]]:
         """By list and passage. Of a document, the passage that fits the query best gets the rank."""
@@ -67,21 +70,21 @@ class LiveLists:
         for name, groups in self._groups.items():
             scores = keyword.scores([id_ for group in groups for id_ in group])
             for rank, group in enumerate(groups, 1):
-                if group:
-                    ranks[name].setdefault(max(group, key=lambda id_: scores.get(id_, 0)), rank)
+                ranks[name].setdefault(max(group, key=lambda id_: scores.get(id_, 0)), rank)
         return ranks
 
     def _twin(self, own: Row, text: str) -> Row | None:
+        """Never a writer's document, which could claim any URL or text and so take the result's place."""
         others = [row for row in self._new if row["source"] != own["source"]]
         if own["url"]:
-            at_the_url = self._rows(Sql("d.url = ?", (own["url"],)))
+            at_the_url = self._rows(Sql(f"d.url = ? AND {NOT_A_WRITERS}", (own["url"],)))
             is_allowed = self._passages.among([row["id"] for row in at_the_url], self._allowed)
             same = [row for row, keep in zip(at_the_url, is_allowed, strict=True) if keep]
             if same := same or [row for row in others if row["url"] == own["url"]]:
                 words = set(text.lower().split())
                 return max(same, key=lambda row: len(words & set(row["text"].lower().split())))
-        alike = passage_rows(self._db, list(self._keyword.for_query(text[:QUERY_CHARACTERS]).top(LOOKALIKES)))
-        for row in [*alike.values(), *others]:
+        alike = list(self._keyword.for_query(text[:QUERY_CHARACTERS]).top(LOOKALIKES))
+        for row in [*(row for row in passage_rows(self._db, self._view, alike).values() if not row["writer"]), *others]:
             known = single_line(row["text"])
             is_copy = text == known and (len(text) >= SHORTEST_COPY or row["key"] == own["key"])
             if is_copy or (len(text) >= SHORTEST_EXCERPT and text in known):

@@ -6,7 +6,7 @@ from sqlite3 import Row
 from unicodedata import normalize
 from urllib.parse import quote
 
-from whyrank.access import View
+from whyrank.access import Part, View
 from whyrank.chunking.places import location
 from whyrank.errors import InvalidInputError, NotFoundError, choices
 from whyrank.filters import BUILT_IN_FIELDS, Condition
@@ -18,45 +18,46 @@ from whyrank.stores.sources import all_sources
 
 
 def visible_sources(db: Db, view: View) -> list[Source]:
-    """A reader sees a source only through its documents, or if it is only asked live, as one of its readers."""
-    ids, sources = set(view.sources), all_sources(db)
-    if not view.caller.is_owner:
-        visible = in_view(view)
-        rows = db.execute(f"SELECT DISTINCT source FROM documents AS d WHERE {visible.text}", visible.parameters)
-        ids = {source for (source,) in rows}
-        ids |= {
-            part.source for part in view.scope if part.is_live and view.caller.is_among(sources[part.source].readers)
-        }
-    return [source for source in sources.values() if source.id in ids]
+    return list(all_sources(db, view.sources).values())
 
 
 def only_sources(db: Db, view: View, names: Sequence[str]) -> View:
-    """No names means all of them."""
+    """No names means all of them. A plain name covers the writers' sources too, unless a synced source has it."""
     if not names:
         return view
-    sources = visible_sources(db, view)
-    valid = {source.id: source.name for source in sources}
-    # A folder that a larger one took over still answers to its own name.
-    known_as = {
-        part: {valid[part.source], part.prefix.rpartition("/")[2]} for part in view.scope if part.source in valid
-    }
+    sources = all_sources(db, view.sources)
+    synced = {source.name for source in sources.values() if source.is_synced}
+
+    def names_of(part: Part) -> set[str]:
+        source = sources[part.source]
+        if source.writer:
+            return {source.full_name} | ({source.name} - synced)
+        return {source.name, part.prefix.rpartition("/")[2]}  # A folder that a larger one took over keeps its name.
+
+    known_as = {part: names_of(part) for part in view.scope if part.source in sources}
     if unknown := set(names).difference(*known_as.values()):
-        raise NotFoundError(f"Unknown source {choices(unknown)}. Valid ones: {choices(valid.values())}.")
-    return View(view.caller, tuple(part for part, known in known_as.items() if known & set(names)))
+        valid = choices(map(view.name_of, sources.values()))
+        raise NotFoundError(f"Unknown source {choices(unknown)}. Valid ones: {valid}.")
+    return view.within(part for part, known in known_as.items() if known & set(names))
 
 
 def common_values(db: Db, view: View, field: str, count: int) -> list[str]:
     visible = in_view(view)
     rows = db.execute(
         "SELECT f.text FROM fields AS f CROSS JOIN documents AS d ON d.id = f.document"
-        f" WHERE f.name = ? AND {visible.text} GROUP BY f.text ORDER BY count(*) DESC LIMIT ?",
+        f" WHERE f.name = ? AND {visible.text} GROUP BY f.text ORDER BY count(*) DESC, f.text LIMIT ?",
         (field, *visible.parameters, count),
     )
     return [text for (text,) in rows]
 
 
 def field_names(db: Db, view: View) -> list[str]:
-    """Hops from name to name in the index, rather than reading every document's fields."""
+    if not view.caller.is_owner:  # Hopping would read through the hidden documents.
+        visible = in_view(view)
+        origin = "documents AS d CROSS JOIN fields AS f ON f.document = d.id"
+        rows = db.execute(f"SELECT DISTINCT f.name FROM {origin} WHERE {visible.text}", visible.parameters)
+        return sorted({*BUILT_IN_FIELDS, *(name for (name,) in rows)})
+    # From name to name in the index, rather than through every document's fields.
     names, name = set(BUILT_IN_FIELDS), ""
     while name := db.execute("SELECT min(name) FROM fields WHERE name > ?", (name,)).fetchone()[0]:
         if _has_field(db, view, name):
@@ -79,18 +80,21 @@ def find_document(db: Db, view: View, name: str, source: str | None) -> tuple[Ro
     relative = name.removeprefix("./")
     spellings = [normalize(form, prefix + relative) for form in ("NFC", "NFD") for prefix in ("", *view.prefixes)]
     for naming in (
-        Sql("d.id = (SELECT document FROM passages WHERE public_id = ?)", (name,)),
+        Sql("d.id IN (SELECT document FROM passages WHERE public_id = ?)", (name,)),
         Sql("d.key = ?", (name,)),
         Sql("d.key IN (SELECT value FROM json_each(?))", (as_json(spellings),)),
-        Sql("d.url IN (?, ?)", (name, _file_url(name))),
+        Sql(
+            "d.url IN (?, ?)", (name, _file_url(name) if view.caller.is_owner else name)
+        ),  # Only they may probe the disk.
     ):
         wanted = all_of([visible, naming])
         documents = db.execute(
-            "SELECT d.*, s.name AS source_name FROM documents AS d JOIN sources AS s ON s.id = d.source"
+            f"SELECT d.*, {_source_columns(view)} FROM documents AS d JOIN sources AS s ON s.id = d.source"
             f" WHERE {wanted.text}",
             wanted.parameters,
         ).fetchall()
         documents = [found for found in documents if found["source"] in view.indexed.sources] or documents
+        documents = [found for found in documents if found["source_name"] == source] or documents
         if len(documents) > 1:
             listed = choices(f"{document['key']} in {document['source_name']}" for document in documents)
             raise InvalidInputError(f"{name!r} fits several documents: {listed}. Give the id and its source.")
@@ -108,9 +112,9 @@ def require_document(db: Db, view: View, name: str, source: str | None) -> tuple
     )
 
 
-def passage_rows(db: Db, passages: Sequence[int]) -> dict[int, Row]:
+def passage_rows(db: Db, view: View, passages: Sequence[int]) -> dict[int, Row]:
     rows = db.execute(
-        "SELECT p.*, d.key, d.url, d.modified, d.format, s.name AS source_name FROM passages AS p"
+        f"SELECT p.*, d.key, d.url, d.modified, d.format, {_source_columns(view)} FROM passages AS p"
         " JOIN documents AS d ON d.id = p.document JOIN sources AS s ON s.id = p.source"
         " WHERE p.id IN (SELECT value FROM json_each(?))",
         (as_json(passages),),
@@ -120,11 +124,16 @@ def passage_rows(db: Db, passages: Sequence[int]) -> dict[int, Row]:
 
 def url_of(row: Row) -> str:
     """Some hosts cite only hits that have a URL, so a document without one gets a name in that form."""
-    return str(row["url"] or f"whyrank:{quote(row['source_name'])}/{quote(row['key'])}")
+    return str(row["url"] or f"whyrank:{quote(row['full_source'], '@')}/{quote(row['key'])}")
 
 
 def location_of(passage: Row) -> str:
     return location(passage["first_line"], passage["last_line"], passage["format"])
+
+
+def _source_columns(view: View) -> str:
+    full_name, namesakes = "s.name || iif(s.writer = '', '', '@' || s.writer)", ", ".join(map(str, view.namesakes))
+    return f"s.writer, {full_name} AS full_source, iif(s.id IN ({namesakes}), {full_name}, s.name) AS source_name"
 
 
 def _file_url(name: str) -> str:

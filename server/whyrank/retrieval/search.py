@@ -19,7 +19,7 @@ from whyrank.indexing.writer import catch_up_keywords
 from whyrank.models.embedder import Embedder
 from whyrank.replies import UNTUNED, SearchReply, counted
 from whyrank.retrieval.candidates import Candidates
-from whyrank.retrieval.choice import Choice, choose
+from whyrank.retrieval.choice import MOST_COPIES_LISTED, Choice, choose
 from whyrank.retrieval.hints import no_match_hint
 from whyrank.retrieval.hits import build_reply
 from whyrank.retrieval.keyword_list import KeywordList
@@ -27,6 +27,7 @@ from whyrank.retrieval.live_lists import NOTHING_NEW, Latest, LiveLists
 from whyrank.retrieval.lookup import on_known_fields, only_sources
 from whyrank.retrieval.match import judge_match
 from whyrank.retrieval.ranking import Ranking
+from whyrank.retrieval.reader_keywords import ReaderKeywordList
 from whyrank.retrieval.reranking import NotRerankedError, Patience, Reranking
 from whyrank.retrieval.snapshot import Snapshot, Snapshots
 from whyrank.retrieval.vector_list import VectorList
@@ -56,6 +57,13 @@ class Trace(Order):
     def shown(self) -> list[Fused]:
         """The hits that fitted the budget."""
         return self.choice.hits[: len(self.reply["results"])]
+
+    def documents_named(self, spare: int) -> list[int]:
+        """Those of the hits, of their copies and lenders, and of the `spare` best candidates."""
+        candidates, passages = self.ranking.candidates, [hit.id for hit in self.fused[:spare]]
+        for hit in self.shown:
+            passages += [hit.id, *self.choice.copies_elsewhere(hit, candidates)[:MOST_COPIES_LISTED], *hit.lenders]
+        return candidates.documents(passages)
 
     @property
     def missed_rerank(self) -> bool:
@@ -97,16 +105,17 @@ class Searcher:
         allowed = snapshot.passages.select(db, named.indexed, conditions)
         allowed = snapshot.passages.without(allowed, latest.gone) if latest.gone else allowed
         background = snapshot.passages.select(db, view.indexed)
-        live = LiveLists(db, snapshot, allowed, KeywordList(snapshot, arguments.query, allowed, background))
+        keyword_list = KeywordList if view.caller.is_owner else ReaderKeywordList
+        live = LiveLists(db, snapshot, named, allowed, keyword_list(snapshot, arguments.query, allowed, background))
         for answer in latest.answers:
-            live.add(answer, named, conditions, latest.gone)
+            live.add(answer, conditions, latest.gone)
         if new := live.new_passages:
             allowed, background = (snapshot.passages.widened(selection, new) for selection in (allowed, background))
         notes = notes + snapshot.passages.filter_notes(db, named.indexed, conditions)
         ready = int(np.count_nonzero(snapshot.has_vector & allowed.mask))
         if arguments.rerank:
             self.reranking.start(snapshot.space)
-        keyword, vector = KeywordList(snapshot, arguments.query, allowed, background), None
+        keyword, vector = keyword_list(snapshot, arguments.query, allowed, background), None
         if embedder := self._embedder(snapshot, len(allowed.rows), ready, arguments, notes, patience.model):
             # The model's run is the long part, so it starts first, and the keyword list is made meanwhile.
             beside = self._beside.submit(_look_up, keyword, arguments) if arguments.mode == "hybrid" else None

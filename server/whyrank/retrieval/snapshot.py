@@ -1,6 +1,7 @@
 """What searches keep in memory between calls. Each piece is reloaded only when its revision in the catalog moves."""
 
 import threading
+from collections import deque
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -11,8 +12,9 @@ from numpy.typing import NDArray
 from tantivy import Query
 
 from whyrank.access import View
+from whyrank.analysis.language import ENGLISH
 from whyrank.filters import Condition
-from whyrank.stores.catalog import Db, State, integer_columns
+from whyrank.stores.catalog import Db, State, as_json, integer_columns
 from whyrank.stores.index import Index
 from whyrank.stores.keywords import KeywordReader, any_id, either
 from whyrank.stores.selection import all_of, in_view, meeting
@@ -21,7 +23,21 @@ from whyrank.stores.spaces import Space, active_space
 Integers: TypeAlias = NDArray[np.int64]
 Flags: TypeAlias = NDArray[np.bool_]
 
-SELECTIONS_KEPT = 32
+FEWEST_SELECTIONS_KEPT, MOST_SELECTIONS_KEPT, SELECTED_ROWS_KEPT = 32, 512, 25_000_000
+SNAPSHOTS_KEPT = 3
+"""A search whose transaction began just before a write must not make all the others load theirs again."""
+
+
+class Statistics:
+    """Of some passages alone, as one picture of the keyword index has them."""
+
+    def __init__(self, reader: KeywordReader, among: Query | None) -> None:
+        self.reader, self._among = reader, among
+        self.languages = reader.languages_among(among) or [ENGLISH]
+
+    @cached_property
+    def mean_length(self) -> float:
+        return self.reader.mean_length(self._among or Query.all_query())
 
 
 @dataclass(frozen=True)
@@ -33,6 +49,12 @@ class Selection:
     by: str
     ids: Sequence[int]
     further_passages: Sequence[int] = ()
+    _statistics: list[Statistics] = field(default_factory=list)
+
+    def statistics(self, reader: KeywordReader) -> Statistics:
+        known = next((known for known in self._statistics if known.reader is reader), None)
+        self._statistics[:] = [known := known or Statistics(reader, self.keyword_filter)]
+        return known
 
     @cached_property
     def rows(self) -> Integers:
@@ -40,7 +62,8 @@ class Selection:
 
     @cached_property
     def keyword_filter(self) -> Query | None:
-        if len(self.rows) == len(self.mask):
+        # The keyword index may lead the catalog, and already hold what a reader must not count.
+        if len(self.rows) == len(self.mask) and self.by == "source":
             return None
         named = any_id(self.by, self.ids)
         return either(named, any_id("passage", self.further_passages)) if self.further_passages else named
@@ -82,23 +105,28 @@ class Passages:
         for condition in conditions:
             kind = "instant" if condition.period else "number" if condition.value.number is not None else None
             if kind and condition.field != "modified" and (kind == "instant" or condition.operator[0] in "<>"):
-                if (view, condition.field, kind) not in self._filter_notes:
-                    self._filter_notes[view, condition.field, kind] = _incomparable(db, view, condition.field, kind)
-                notes += self._filter_notes[view, condition.field, kind]
+                if (key := (view.rights, condition.field, kind)) not in self._filter_notes:
+                    self._filter_notes[key] = _incomparable(db, view, condition.field, kind)
+                notes += self._filter_notes[key]
         return list(dict.fromkeys(notes))
 
     def select(self, db: Db, view: View, conditions: tuple[Condition, ...] = ()) -> Selection:
-        if selection := self._selections.get((view, conditions)):
+        if selection := self._selections.get(key := (view.rights, conditions)):
             return selection
-        if view.is_whole_sources and not conditions:
+        if view.is_whole_sources and not conditions and view.caller.is_owner:
             selection = Selection(np.isin(self.sources, view.sources), "source", view.sources)
+        elif view.is_whole_sources and not conditions:
+            origin = "documents WHERE audience IN (SELECT value FROM json_each(?))"
+            (documents,) = integer_columns(db, ["id"], origin, (as_json(view.readable),))
+            selection = Selection(np.isin(self.documents, documents), "audience", view.readable)
         else:
             wanted = all_of([in_view(view), meeting(conditions, view.prefixes)])
             (documents,) = integer_columns(db, ["id"], f"documents AS d WHERE {wanted.text}", wanted.parameters)
             selection = Selection(np.isin(self.documents, documents), "document", documents.tolist())
-        if len(self._selections) >= SELECTIONS_KEPT:
+        fitting = SELECTED_ROWS_KEPT // max(1, len(self.ids))
+        if len(self._selections) >= min(max(fitting, FEWEST_SELECTIONS_KEPT), MOST_SELECTIONS_KEPT):
             self._selections.clear()
-        self._selections[view, conditions] = selection
+        self._selections[key] = selection
         return selection
 
 
@@ -115,23 +143,24 @@ class Snapshot:
 class Snapshots:
     def __init__(self, index: Index) -> None:
         self._index = index
-        self._latest: Snapshot | None = None
+        self._recent = deque[Snapshot](maxlen=SNAPSHOTS_KEPT)
         self._lock = threading.Lock()
 
     def of(self, db: Db, state: State) -> Snapshot:
         """The snapshot that agrees with the transaction in which `state` was read."""
         with self._lock:
-            last = self._latest
-            if last and last.state == state:
-                return last
+            if known := next((snapshot for snapshot in self._recent if snapshot.state == state), None):
+                return known
+            earlier = [each for each in self._recent if each.state.document_revision <= state.document_revision]
+            last = max(reversed(earlier), key=lambda snapshot: snapshot.state.document_revision, default=None)
             passages = _passages(db, state, last)
             # The keyword commit precedes its revision, so a queue that is not empty may already have been applied.
             is_same = last and last.state.keyword_revision == state.keyword_revision and not state.has_queued_keywords
             keywords = last.keywords if last and is_same else self._index.keywords.reader()
             space = active_space(db)
             (waiting,) = integer_columns(db, ["slot"], "vector_queue WHERE space = ?", (space.id,))
-            self._latest = Snapshot(state, passages, keywords, space, ~np.isin(passages.slots, waiting))
-            return self._latest
+            self._recent.append(Snapshot(state, passages, keywords, space, ~np.isin(passages.slots, waiting)))
+            return self._recent[-1]
 
 
 def _incomparable(db: Db, view: View, name: str, kind: str) -> list[str]:
@@ -153,7 +182,7 @@ def _passages(db: Db, state: State, last: Snapshot | None) -> Passages:
     if last and last.state.document_revision == state.document_revision:
         return last.passages
     kept = np.empty((4, 0), np.int64)
-    if last and last.state.document_revision < state.document_revision:
+    if last:
         kept = np.stack([last.passages.ids, last.passages.documents, last.passages.sources, last.passages.slots])
         if last.state.removal_revision != state.removal_revision:
             kept = kept[:, np.isin(kept[0], integer_columns(db, ["id"], "passages")[0])]

@@ -17,6 +17,8 @@ from whyrank.stores.spaces import all_spaces, count_queued
 from whyrank.timetable import next_sync
 
 SKIPPED_LISTED = 10
+FAILING = "It is failing. The index's owner can see why."
+"""The cause may name a hidden document."""
 NEWS_FIRST = (
     "reason IN ('no text', 'binary file') OR (version = '' AND reason NOT GLOB 'unreadable*'"
     " AND reason NOT GLOB 'larger*'), key"
@@ -78,7 +80,6 @@ def source_notes(db: Db, view: View, *, with_errors: bool = True) -> list[str]:
             scope.parameters,
         ).fetchall()
     )
-    # Finding a reader's sources means reading their documents, so it is done only if there is something to say.
     for source in visible_sources(db, view) if view.caller.is_owner or withheld else ():
         if source.error and with_errors and view.caller.is_owner:
             is_synced = Part(source.id, is_live=True) not in view.scope
@@ -93,7 +94,7 @@ def source_notes(db: Db, view: View, *, with_errors: bool = True) -> list[str]:
 
 
 def _source_status(db: Db, view: View, source: Source, settings: Settings | None) -> SourceStatus:
-    own = View(view.caller, tuple(part for part in view.scope if part.source == source.id))
+    own = view.within(part for part in view.scope if part.source == source.id)
     visible, scope, is_owner = in_view(own.indexed), in_scope(own.scope), view.caller.is_owner
     (documents,) = db.execute(
         f"SELECT count(*) FROM documents AS d WHERE {visible.text}", visible.parameters
@@ -103,7 +104,7 @@ def _source_status(db: Db, view: View, source: Source, settings: Settings | None
     listed = db.execute(examples, scope.parameters).fetchall() if is_owner else []
     due = next_sync(source, settings) if settings else None
     reply = SourceStatus(
-        name=source.name,
+        name=view.name_of(source),
         type=source.type,
         documents=documents,
         fields=field_names(db, own),
@@ -111,8 +112,10 @@ def _source_status(db: Db, view: View, source: Source, settings: Settings | None
         skipped_counts=dict(db.execute(skipped, scope.parameters).fetchall()) if is_owner else {},
         last_sync=format_instant(source.last_sync) if source.last_sync else None,
         next_sync=None if due is None else format_instant(due or time.time()),
-        error=source.error if is_owner else None,
+        error=source.error if is_owner else source.error and FAILING,
     )
+    if source.writer:
+        reply["writer"] = source.writer
     if is_owner and source.location and (source.is_folder or source.is_tied):
         reply["path"] = str(source.path / own.scope[0].prefix) if len(own.scope) == 1 else source.location
     if settings and source.is_remote and connector_class(source.type).can("search"):

@@ -16,23 +16,8 @@ from numpy.typing import NDArray
 from whyrank.access import Exclusion
 from whyrank.errors import ClosedError, StorageError
 from whyrank.filters import matches_glob
+from whyrank.stores.migrations import FORMAT, MIGRATIONS
 
-FORMAT = 3
-MIGRATIONS = {
-    1: ["ALTER TABLE spaces ADD COLUMN tuning TEXT"],
-    2: [
-        "ALTER TABLE sources RENAME COLUMN next_sync TO not_before",
-        "ALTER TABLE sources ADD COLUMN fingerprint TEXT NOT NULL DEFAULT ''",
-        "ALTER TABLE sources ADD COLUMN last_run REAL",
-        "ALTER TABLE sources ADD COLUMN failures INTEGER NOT NULL DEFAULT 0",
-        "ALTER TABLE sources ADD COLUMN last_attempt REAL",
-        "ALTER TABLE sources ADD COLUMN unlisted_removals INTEGER NOT NULL DEFAULT 0",
-        "CREATE INDEX documents_by_url ON documents (url) WHERE url IS NOT NULL",
-        "CREATE TABLE added_urls (source INTEGER NOT NULL REFERENCES sources ON DELETE CASCADE, url TEXT NOT NULL,"
-        " is_users INTEGER NOT NULL, PRIMARY KEY (source, url)) WITHOUT ROWID",
-    ],
-}
-"""From each format to the next."""
 BUSY_SECONDS = 120
 CHECKPOINT_TRIES = 40
 
@@ -73,11 +58,18 @@ class Catalog:
             db.executescript(f"BEGIN IMMEDIATE; {schema} PRAGMA user_version = {FORMAT}; COMMIT;")
 
     def migrate(self) -> None:
-        with self.write() as db:
-            for older in range(db.execute("PRAGMA user_version").fetchone()[0], FORMAT):
-                for statement in MIGRATIONS[older]:
-                    db.execute(statement)
-            db.execute(f"PRAGMA user_version = {FORMAT}")
+        with self._connection() as db:
+            db.execute("PRAGMA foreign_keys = OFF")  # Or making a table anew would delete the rows that refer to it.
+            try:
+                db.execute("BEGIN IMMEDIATE")
+                for older in range(db.execute("PRAGMA user_version").fetchone()[0], FORMAT):
+                    for statement in MIGRATIONS[older]:
+                        db.execute(statement)
+                db.execute(f"PRAGMA user_version = {FORMAT}")
+                db.commit()
+            finally:
+                db.rollback()
+                db.execute("PRAGMA foreign_keys = ON")
 
     def read(self) -> AbstractContextManager[Db]:
         """One unchanging picture of the catalog."""

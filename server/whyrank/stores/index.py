@@ -11,8 +11,9 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from whyrank.errors import ClosedError, StorageError
-from whyrank.stores.catalog import FORMAT, Catalog
+from whyrank.stores.catalog import Catalog
 from whyrank.stores.keywords import KeywordIndex
+from whyrank.stores.migrations import FORMAT
 from whyrank.stores.spaces import Space
 from whyrank.stores.vector_copy import VectorCopy
 from whyrank.stores.vector_table import VectorTable

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Literal
 
-from whyrank.access import Exclusion, Part, Scope
+from whyrank.access import Caller, Exclusion, Part, Scope
 from whyrank.records import Outcome, Skipped
 from whyrank.replies import SkippedDocument
 from whyrank.stores.catalog import Db
 
 JOBS_KEPT = 100
+"""For each writer, so that none can push out another's."""
 UNFINISHED_KEPT_SECONDS = 86400
 SKIPPED_LISTED = 20
 FOLDERS_LISTED = 3
@@ -45,6 +46,7 @@ class Report:
 @dataclass
 class Job:
     id: str
+    writer: str
     process: str
     started: float
     scope: Scope
@@ -55,22 +57,26 @@ class Job:
 def save_job(db: Db, job: Job) -> None:
     scope = [(part.source, part.prefix, part.exclusion.to_json()) for part in job.scope]
     db.execute(
-        "INSERT OR REPLACE INTO jobs (id, process, started, scope, state, report) VALUES (?, ?, ?, ?, ?, ?)",
-        (job.id, job.process, job.started, json.dumps(scope), job.state, json.dumps(asdict(job.report))),
+        "INSERT OR REPLACE INTO jobs (id, writer, process, started, scope, state, report) VALUES (?, ?, ?, ?, ?, ?, ?)",
+        (job.id, job.writer, job.process, job.started, json.dumps(scope), job.state, json.dumps(asdict(job.report))),
     )
     db.execute(
-        "DELETE FROM jobs WHERE (state IN ('done', 'failed') OR started < ?) AND id != ? AND id NOT IN"
-        " (SELECT id FROM jobs ORDER BY started DESC LIMIT ?)",
-        (job.started - UNFINISHED_KEPT_SECONDS, job.id, JOBS_KEPT),
+        "DELETE FROM jobs WHERE writer = ?1 AND (state IN ('done', 'failed') OR started < ?2) AND id != ?3"
+        " AND id NOT IN (SELECT id FROM jobs WHERE writer = ?1 ORDER BY started DESC LIMIT ?4)",
+        (job.writer, job.started - UNFINISHED_KEPT_SECONDS, job.id, JOBS_KEPT),
     )
 
 
-def read_jobs(db: Db, only: str | None = None) -> list[Job]:
-    """Newest first."""
-    rows = db.execute("SELECT * FROM jobs WHERE id = coalesce(?, id) ORDER BY started DESC", (only,))
+def read_jobs(db: Db, caller: Caller, only: str | None) -> list[Job]:
+    """The caller's own, or all for the owner. Newest first."""
+    rows = db.execute(
+        "SELECT * FROM jobs WHERE id = coalesce(?, id) AND writer = coalesce(?, writer) ORDER BY started DESC",
+        (only, caller.name),
+    )
     return [
         Job(
             row["id"],
+            row["writer"],
             row["process"],
             row["started"],
             tuple(

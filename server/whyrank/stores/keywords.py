@@ -1,16 +1,20 @@
 """The Tantivy index. It holds terms and ids, and no stored text."""
 
+import re
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
+import numpy as np
 import tantivy
 from tantivy import Occur, Query
 
 from whyrank.errors import StorageError
+from whyrank.stores import bm25
 
 WRITER_HEAP_BYTES = 64_000_000
+MEAN_LENGTH = re.compile(r'"value": ([^,]+),\s*"description": "avgdl')
 
 
 def _schema() -> tantivy.Schema:
@@ -19,6 +23,8 @@ def _schema() -> tantivy.Schema:
     builder.add_integer_field("passage", indexed=True, fast=True)
     builder.add_integer_field("document", indexed=True)
     builder.add_integer_field("source", indexed=True)
+    builder.add_integer_field("audience", indexed=True)
+    builder.add_integer_field("length", fast=True)
     builder.add_text_field("language", tokenizer_name="raw", index_option="basic")
     builder.add_text_field("terms", tokenizer_name="whitespace")
     return builder.build()
@@ -31,6 +37,7 @@ class KeywordRow(NamedTuple):
     passage: int
     document: int
     source: int
+    audience: int
     language: str
     terms: list[str]
 
@@ -63,6 +70,8 @@ class KeywordIndex:
                 document.add_integer("passage", row.passage)
                 document.add_integer("document", row.document)
                 document.add_integer("source", row.source)
+                document.add_integer("audience", row.audience)
+                document.add_integer("length", len(row.terms))
                 document.add_text("language", row.language)
                 document.add_text("terms", " ".join(row.terms))
                 writer.add_document(document)
@@ -77,6 +86,7 @@ class KeywordReader:
     def __init__(self, searcher: tantivy.Searcher) -> None:
         self._searcher = searcher
         self.live_passages = searcher.num_docs
+        self._counted_mean_length: float | None = None
 
     @cached_property
     def languages(self) -> list[str]:
@@ -90,6 +100,24 @@ class KeywordReader:
     def counted_frequency(self, term: str) -> int:
         return self._searcher.doc_freq("terms", term)
 
+    def counted_idf(self, frequency: int) -> float:
+        return bm25.rough_idf(frequency, self.counted_passages)
+
+    def counted_mean_length(self, matching: Query) -> float:
+        """Tantivy tells it only when it explains a hit, so the query must have one that is scored by BM25."""
+        if self._counted_mean_length is None:
+            ((_, address),) = self._search(matching, 1, count=False).hits
+            explanation = matching.explain(self._searcher, address).to_json()
+            self._counted_mean_length = float(MEAN_LENGTH.findall(explanation)[0])
+        return self._counted_mean_length
+
+    def languages_among(self, allowed: Query | None) -> list[str]:
+        queries = {language: Query.term_query(SCHEMA, "language", language, "basic") for language in self.languages}
+        return [language for language, query in queries.items() if self.count(within(query, allowed))]
+
+    def mean_length(self, allowed: Query) -> float:
+        return float(self._searcher.aggregate(allowed, {"mean": {"avg": {"field": "length"}}})["mean"]["value"] or 0)
+
     def count(self, query: Query) -> int:
         return int(self._search(query, 1, count=True).count)
 
@@ -99,6 +127,18 @@ class KeywordReader:
         passages = self._searcher.fast_field_values("passage", [address for _, address in hits])
         scored = [(int(passage or 0), score) for passage, (score, _) in zip(passages, hits, strict=True)]
         return dict(sorted(scored, key=lambda hit: (-hit[1], hit[0])))
+
+    def saturations(self, query: Query, weight: float, limit: int, mean_length: float) -> dict[int, float]:
+        """For a query of one term: each hit's score without its `weight`, and under another mean length."""
+        if not (hits := self._search(query, limit, count=False).hits):
+            return {}
+        scores, addresses = np.array([score for score, _ in hits]), [address for _, address in hits]
+        passages, lengths = (
+            cast(list[int], self._searcher.fast_field_values(name, addresses)) for name in ("passage", "length")
+        )
+        stored = np.array(list(map(bm25.stored_length, lengths)))
+        counts = bm25.count_behind(scores / weight, stored / self.counted_mean_length(query))
+        return dict(zip(passages, bm25.saturation(counts, stored / mean_length).tolist(), strict=True))
 
     def _search(self, query: Query, limit: int, *, count: bool) -> Any:
         try:

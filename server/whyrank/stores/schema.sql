@@ -1,4 +1,4 @@
--- Format 3. A change here needs a new FORMAT in catalog.py and a migration from the last.
+-- Format 4. A change here needs a migration from the last, in migrations.py.
 
 CREATE TABLE state (                                -- Exactly one row.
     document_revision INTEGER NOT NULL DEFAULT 0,   -- Each revision rises with a change, and so dates readers' caches.
@@ -30,8 +30,31 @@ CREATE TABLE sources (
     last_run REAL,                                  -- The schedule counts from this and from the failures in a row.
     failures INTEGER NOT NULL DEFAULT 0,
     last_attempt REAL,                              -- min_age counts from this.
-    unlisted_removals INTEGER NOT NULL DEFAULT 0    -- By searches, since the last full sync.
+    unlisted_removals INTEGER NOT NULL DEFAULT 0,   -- By searches since the last full sync.
+    writer TEXT NOT NULL DEFAULT ''                 -- Whose inline documents it holds; empty for the index's owner.
 );
+
+CREATE TABLE audiences (                            -- One for each list of readers that a source's documents have.
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    source INTEGER NOT NULL REFERENCES sources ON DELETE CASCADE,
+    readers TEXT NOT NULL,                          -- JSON; null takes the source's.
+    UNIQUE (source, readers)
+);
+
+CREATE TABLE readers (                              -- The same lists, to be looked up by reader.
+    audience INTEGER NOT NULL REFERENCES audiences ON DELETE CASCADE,
+    reader TEXT NOT NULL,
+    PRIMARY KEY (audience, reader)
+) WITHOUT ROWID;
+CREATE INDEX readers_by_name ON readers (reader);
+
+CREATE TABLE tokens (
+    name TEXT PRIMARY KEY,
+    digest BLOB NOT NULL UNIQUE,                    -- SHA-256. The token itself is stored nowhere.
+    groups TEXT NOT NULL,
+    may_write INTEGER NOT NULL,
+    created REAL NOT NULL
+) WITHOUT ROWID;
 
 CREATE TABLE added_paths (                          -- Given to ingest, and so in view without naming them.
     path TEXT PRIMARY KEY,
@@ -49,7 +72,6 @@ CREATE TABLE documents (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     source INTEGER NOT NULL REFERENCES sources,
     key TEXT NOT NULL,                              -- The id that its source gave.
-    writer TEXT NOT NULL DEFAULT '',                -- Whose inline document it is; empty for the index's owner.
     version TEXT NOT NULL,
     digest BLOB NOT NULL,
     title TEXT NOT NULL,
@@ -57,12 +79,13 @@ CREATE TABLE documents (
     url TEXT,
     modified REAL NOT NULL,
     metadata TEXT NOT NULL,
-    readers TEXT,                                   -- NULL takes the source's.
+    audience INTEGER NOT NULL,
     format TEXT NOT NULL,
     language TEXT NOT NULL,
     withheld INTEGER NOT NULL DEFAULT 0,            -- Gone at the source, in a deletion too large to trust.
-    UNIQUE (source, key, writer)
+    UNIQUE (source, key)
 );
+CREATE INDEX documents_by_audience ON documents (audience, source);
 CREATE INDEX documents_withheld ON documents (source) WHERE withheld;
 CREATE INDEX documents_by_url ON documents (url) WHERE url IS NOT NULL;
 

@@ -1,11 +1,13 @@
 """Scopes, permissions and filters as SQL over `documents AS d`. This is the only place where they are decided."""
 
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from whyrank.access import Part, Scope, View
+from whyrank.access import Caller, Part, Scope, View
 from whyrank.filters import Condition
-from whyrank.stores.catalog import as_json
+from whyrank.records import Source
+from whyrank.stores.catalog import Db, as_json
 
 
 class Sql(NamedTuple):
@@ -13,14 +15,33 @@ class Sql(NamedTuple):
     parameters: tuple[object, ...] = ()
 
 
+def view_of(db: Db, caller: Caller, sources: Mapping[int, Source], scope: Scope) -> View:
+    """A reader sees a source as its writer, as one of its readers, or through a document that names them."""
+    audiences: dict[int, list[int]] = {}
+    if not caller.is_owner:
+        own = [id_ for id_, source in sources.items() if source.writer == caller.name]
+        inherited = [id_ for id_, source in sources.items() if caller.is_among(source.readers)]
+        audiences = {id_: [] for id_ in sorted(own + inherited)}
+        for source, audience in db.execute(
+            "SELECT source, id FROM audiences WHERE source IN (SELECT value FROM json_each(?))"
+            " UNION SELECT source, id FROM audiences"
+            " WHERE source IN (SELECT value FROM json_each(?)) AND readers = 'null'"
+            " UNION SELECT source, id FROM audiences WHERE id IN"
+            " (SELECT audience FROM readers WHERE reader IN (SELECT value FROM json_each(?))) ORDER BY 1, 2",
+            (as_json(own), as_json(inherited), as_json(caller.principals)),
+        ):
+            audiences.setdefault(source, []).append(audience)
+        scope = tuple(part for part in scope if part.source in audiences)
+    seen = [sources[id_] for id_ in {part.source for part in scope}]
+    names = Counter(source.name for source in seen)
+    namesakes = frozenset(source.id for source in seen if source.writer and names[source.name] > 1)
+    return View(caller, scope, tuple((source, tuple(ids)) for source, ids in audiences.items()), namesakes)
+
+
 def in_view(view: View) -> Sql:
     if view.caller.is_owner:
         return in_scope(view.scope)
-    readable = Sql(
-        "EXISTS (SELECT 1 FROM json_each(coalesce(d.readers, (SELECT readers FROM sources WHERE id = d.source))) AS r"
-        " WHERE r.value IN (SELECT value FROM json_each(?)))",
-        (as_json(view.caller.principals),),
-    )
+    readable = Sql("d.audience IN (SELECT value FROM json_each(?))", (as_json(view.readable),))
     return all_of([in_scope(view.scope), readable])
 
 

@@ -1,7 +1,7 @@
 """The catalog's sources, and the paths that ingest added."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +9,9 @@ from whyrank.records import Source
 from whyrank.stores.catalog import Db, as_json, bump
 
 
-def all_sources(db: Db) -> dict[int, Source]:
-    rows = db.execute(f"SELECT {', '.join(Source.__slots__)} FROM sources ORDER BY id")
+def all_sources(db: Db, only: Iterable[int] | None = None) -> dict[int, Source]:
+    wanted = "" if only is None else f"WHERE id IN ({', '.join(map(str, only))})"
+    rows = db.execute(f"SELECT {', '.join(Source.__slots__)} FROM sources {wanted} ORDER BY id")
     return {row["id"]: Source(**{**row, "readers": tuple(json.loads(row["readers"]))}) for row in rows}
 
 
@@ -30,11 +31,11 @@ def start_over(db: Db, source: int, fingerprint: str) -> None:
     change_source(db, source, cursor=None, fingerprint=fingerprint)
 
 
-def add_source(db: Db, name: str, type: str, origin: str, location: str) -> int:
+def add_source(db: Db, name: str, type: str, origin: str, location: str, writer: str = "") -> int:
     bump(db, "source")
     row = db.execute(
-        "INSERT INTO sources (name, type, origin, location) VALUES (?, ?, ?, ?) RETURNING id",
-        (name, type, origin, location),
+        "INSERT INTO sources (name, type, origin, location, writer) VALUES (?, ?, ?, ?, ?) RETURNING id",
+        (name, type, origin, location, writer),
     ).fetchone()
     return int(row[0])
 

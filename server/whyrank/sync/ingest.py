@@ -1,8 +1,8 @@
 """From what an ingest names to the parts that its job syncs."""
 
-from whyrank.access import Part, Scope, View
+from whyrank.access import Caller, Part, Scope, View
 from whyrank.arguments import IngestArguments
-from whyrank.errors import InvalidInputError
+from whyrank.errors import InvalidInputError, NotAllowedError
 from whyrank.stores.index import Index
 from whyrank.sync.inline import put_documents
 from whyrank.sync.options import SyncOptions
@@ -10,7 +10,10 @@ from whyrank.sync.registry import Registry
 from whyrank.sync.targets import bring_back, pages_to_add, parts_for_paths
 
 
-def check_ingest(arguments: IngestArguments, exclude: tuple[str, ...], may_add_paths: bool) -> None:
+def check_ingest(caller: Caller, arguments: IngestArguments, exclude: tuple[str, ...], may_add_paths: bool) -> None:
+    caller.check_may_write()
+    if not caller.is_owner and (names_nothing(arguments) or arguments.paths or arguments.urls or arguments.sync):
+        raise NotAllowedError("You may ingest only `documents`. The server's files and sources are its owner's.")
     if exclude and not (may_add_paths and arguments.paths):
         raise InvalidInputError("Exclude patterns apply to paths that ingest adds. Name the folder with them.")
     if "source" in arguments.model_fields_set and not arguments.documents and (arguments.paths or arguments.urls):
@@ -52,5 +55,7 @@ def parts_to_ingest(
         bring_back(index, source.id, options.urls)
         parts += [Part(source.id, url) for url in options.urls]
     if arguments.documents:
-        parts.append(put_documents(index, registry, arguments.source, arguments.documents, options.report))
+        parts.append(
+            put_documents(index, registry, named.caller, arguments.source, arguments.documents, options.report)
+        )
     return tuple(parts)

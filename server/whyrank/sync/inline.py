@@ -4,7 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 
-from whyrank.access import Part
+from whyrank.access import Caller, Part
 from whyrank.arguments import InlineDocument
 from whyrank.errors import InvalidInputError, choices
 from whyrank.filetypes import inline_format
@@ -17,13 +17,18 @@ from whyrank.sync.registry import Registry
 
 
 def put_documents(
-    index: Index, registry: Registry, source_name: str, documents: Sequence[InlineDocument], report: Report
+    index: Index,
+    registry: Registry,
+    caller: Caller,
+    source_name: str,
+    documents: Sequence[InlineDocument],
+    report: Report,
 ) -> Part:
     """All of them or none, and stored by the time this returns."""
     if repeated := [id_ for id_, times in Counter(document.id for document in documents).items() if times > 1]:
         raise InvalidInputError(f"Several documents have the id {choices(repeated)}. Give each an id of its own.")
     with index.catalog.write() as db:
-        source = registry.inline_source(db, source_name)
+        source = registry.inline_source(db, source_name, caller)
     size, ready = passage_tokens(index), list[Prepared]()
     for given in documents:
         readers = None if given.readers is None else tuple(given.readers)
@@ -37,7 +42,7 @@ def put_documents(
             ready.append(prepared)
     emptied = {document.id for document in documents} - {prepared.document.id for prepared in ready}
     with writing(index, time.time()) as batch:
-        source = registry.inline_source(batch.db, source_name)  # It may have been forgotten meanwhile.
+        source = registry.inline_source(batch.db, source_name, caller)  # It may have been forgotten meanwhile.
         outcomes = [batch.put(source.id, prepared) for prepared in ready]
         # The same id replaces the document, so the old text must not go on being found.
         replaced = "SELECT id FROM documents WHERE source = ? AND key = ?"

@@ -278,6 +278,6 @@ class Intake:
 
 
 def _stored(db: Db, source: int, key: str) -> Row | None:
-    query = "SELECT id, version, digest, withheld FROM documents WHERE source = ? AND key = ? AND writer = ''"
+    query = "SELECT id, version, digest, withheld FROM documents WHERE source = ? AND key = ?"
     rows: list[Row] = db.execute(query, (source, key)).fetchall()
     return rows[0] if rows else None

@@ -6,7 +6,7 @@ import threading
 import time
 from contextlib import suppress
 
-from whyrank.access import Scope, View, is_under
+from whyrank.access import Caller, Scope, View, is_under
 from whyrank.errors import ClosedError, NotFoundError, WhyrankError
 from whyrank.indexing.backlog import Backlog
 from whyrank.replies import JobReply, JobState
@@ -28,28 +28,33 @@ class RunningJob:
         self.job = job
         self.has_read = threading.Event()
         """Its documents can be found by keyword."""
-        self.has_ended = threading.Event()
+        self.is_settled = threading.Event()
+        """It has ended, or is about to be cut short."""
 
 
 class Jobs:
     def __init__(self, index: Index, syncer: Syncer, backlog: Backlog) -> None:
         self._index, self._syncer, self._backlog = index, syncer, backlog
         self._running: dict[threading.Thread, RunningJob] = {}
+        self._is_stopping = False
 
-    def start(self, scope: Scope, options: SyncOptions) -> RunningJob:
+    def start(self, caller: Caller, scope: Scope, options: SyncOptions) -> RunningJob:
         """Sync the scope, and await its vectors."""
         self._index.announce_process()
-        running = RunningJob(Job(secrets.token_hex(6), self._index.process, time.time(), scope, report=options.report))
+        job = Job(secrets.token_hex(6), caller.writer, self._index.process, time.time(), scope, report=options.report)
+        running = RunningJob(job)
         self._save(running.job)
         options.after_batch = lambda: self._save(running.job)
         thread = threading.Thread(target=self._run, args=(running, options), name="whyrank-job", daemon=True)
         self._running[thread] = running
         thread.start()
+        if self._is_stopping:
+            running.is_settled.set()
         return running
 
     def replies(self, db: Db, view: View, only: str | None) -> list[JobReply]:
         """The named job, or those that run and the last few that ended."""
-        visible = [job for job in read_jobs(db, only) if view.caller.is_owner and _lies_within(job.scope, view.scope)]
+        visible = [job for job in read_jobs(db, view.caller, only) if _lies_within(job.scope, view.scope)]
         if only and not visible:
             raise NotFoundError(f"There is no job {only!r}. Ask status without a job for the recent ones.")
         replies: list[JobReply] = []
@@ -91,6 +96,11 @@ class Jobs:
             reply["error"] = " ".join(errors)
         return reply
 
+    def stop_waiting(self) -> None:
+        self._is_stopping = True
+        for running in self._running.copy().values():
+            running.is_settled.set()
+
     def close(self) -> None:
         for thread in list(self._running):
             thread.join(ENDING_SECONDS)
@@ -118,7 +128,7 @@ class Jobs:
                 self._save(job)
         finally:
             running.has_read.set()
-            running.has_ended.set()
+            running.is_settled.set()
             del self._running[threading.current_thread()]
 
     def _save(self, job: Job) -> None:

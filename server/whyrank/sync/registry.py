@@ -2,11 +2,11 @@
 
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 
-from whyrank.access import Exclusion, Part, Scope
+from whyrank.access import Caller, Exclusion, Part, Scope, View
 from whyrank.config import Config, connector_class
 from whyrank.connectors.folder import FolderConnector, FolderSettings, Tree
 from whyrank.connectors.web import AddedPages
@@ -19,6 +19,9 @@ from whyrank.settings import Settings
 from whyrank.stores import sources as stored
 from whyrank.stores.catalog import Db, read_state
 from whyrank.stores.index import Index
+from whyrank.stores.selection import view_of
+
+MOST_SOURCES_A_WRITER = 100
 
 
 @dataclass(frozen=True)
@@ -62,8 +65,17 @@ class Sources:
 
 class Registry:
     def __init__(
-        self, index: Index, config: Config, paths: Sequence[Path], exclude: tuple[str, ...], *, whole_index: bool
+        self,
+        index: Index,
+        config: Config,
+        paths: Sequence[Path],
+        exclude: tuple[str, ...],
+        *,
+        readers: tuple[str, ...],
+        whole_index: bool,
     ) -> None:
+        """`readers` are those of the paths. They are not stored, so no other server shares more than it was told to."""
+        self._readers = readers
         self._index, self.config = index, config
         self.paths, self._whole_index = paths, whole_index
         self._excludes = [(path, _globs_for(path, exclude)) for path in paths]
@@ -85,6 +97,10 @@ class Registry:
             sources = self._sources(db)
             cached = self._cached = (revision, sources, self._scope(db, sources))
         return cached[1:]
+
+    def view(self, db: Db, caller: Caller) -> View:
+        sources, scope = self.current(db)
+        return view_of(db, caller, sources.by_id, scope)
 
     def scope(self) -> Scope:
         return self.current()[1]
@@ -126,19 +142,23 @@ class Registry:
                 if exclude or not is_in_view:
                     stored.add_path(db, path, _globs_for(path, exclude))
 
-    def inline_source(self, db: Db, name: str) -> Source:
-        """Made if it is new. It is tied to the first path, so that other projects do not see it."""
+    def inline_source(self, db: Db, name: str, caller: Caller) -> Source:
+        """The caller's own, made if it is new. It is tied to the first path, so that other projects do not see it."""
         sources = self._sources(db)
-        for source in (sources.by_id[part.source] for part in self._scope(db, sources)):
-            if source.name == name and source.is_synced:
-                raise InvalidInputError(
-                    f"The source {name} is synced, so documents cannot be put into it. "
-                    "Name another source, or leave it out."
-                )
-            if source.name == name and source.location == self._tie:
+        seen = [sources.by_id[id_] for id_ in view_of(db, caller, sources.by_id, self._scope(db, sources)).sources]
+        own = [source for source in seen if not source.is_synced and source.writer == caller.writer]
+        for source in own:
+            if source.name == name and (source.location == self._tie or source.writer):
                 return source
-        source_id = stored.add_source(db, name, "inline", "inline", self._tie)
-        return stored.all_sources(db)[source_id]
+        if any(source.name == name and source.is_synced for source in seen):
+            raise InvalidInputError(
+                f"The source {name} is synced, so documents cannot be put into it. "
+                "Name another source, or leave it out."
+            )
+        if caller.writer and len(own) >= MOST_SOURCES_A_WRITER:
+            raise InvalidInputError(f"You have {len(own)} sources, which is the most. Use one of them, or forget one.")
+        source_id = stored.add_source(db, name, "inline", "inline", self._tie, caller.writer)
+        return stored.all_sources(db, [source_id])[source_id]
 
     def url_source(self) -> Source:
         """For the pages that ingest adds. Made if it is new, and tied as inline documents are."""
@@ -199,7 +219,9 @@ class Registry:
         return not os.path.lexists(path) or not self.tree(owner, sources).leaves_out(id_within(owner, path))
 
     def _sources(self, db: Db) -> Sources:
-        every = stored.all_sources(db).values()
+        every = (
+            replace(s, readers=self._readers) if s.origin == "path" else s for s in stored.all_sources(db).values()
+        )
         return Sources({s.id: s for s in every if s.origin != "config" or (s.name, s.location) in self._locations})
 
     def _scope(self, db: Db, sources: Sources) -> Scope:
@@ -285,5 +307,5 @@ def _folder(path: Path) -> str:
 
 
 def _free_name(db: Db, wanted: str) -> str:
-    taken = {source.name for source in stored.all_sources(db).values()} | {"inline"}
+    taken = {source.name for source in stored.all_sources(db).values() if not source.writer} | {"inline"}
     return next(name for n in count(1) if (name := wanted if n == 1 else f"{wanted}-{n}") not in taken)

@@ -7,16 +7,28 @@ from typing import Any
 from mcp_types import Tool, ToolAnnotations
 from pydantic import BaseModel
 
+from whyrank.access import Caller
 from whyrank.arguments import (
     ExplainArguments,
     FetchArguments,
     ForgetArguments,
     IngestArguments,
+    InlineArguments,
     SearchArguments,
     StatusArguments,
     flat_schema,
 )
-from whyrank.replies import SourceStatus, counted
+from whyrank.replies import (
+    CompareReply,
+    ExplainReply,
+    FetchReply,
+    ForgetReply,
+    JobReply,
+    SearchReply,
+    SourceStatus,
+    StatusReply,
+    counted,
+)
 
 LONGEST_INSTRUCTIONS = 2000
 
@@ -25,6 +37,7 @@ LONGEST_INSTRUCTIONS = 2000
 class Definition:
     name: str
     arguments: type[BaseModel]
+    reply: type
     description: str
     writes: bool = False
     may_ask_sources: bool = False
@@ -44,6 +57,7 @@ DEFINITIONS = (
     Definition(
         "search",
         SearchArguments,
+        SearchReply,
         "Find passages in the user's documents and code, by keywords and by meaning at once. Ask a whole question, or "
         "give an exact identifier, path or error code. Not for regular expressions or for listing every occurrence. "
         "Returns the best passages with their document, their lines or page, and their rank in each list. `match` "
@@ -54,6 +68,7 @@ DEFINITIONS = (
     Definition(
         "ingest",
         IngestArguments,
+        JobReply,
         "Add or refresh documents: texts that you pass in `documents`, `urls` on hosts that the user allowed, or "
         "`paths` inside the server's folders. Those folders are watched, so files need this only to be certain that "
         "they are in. With no arguments, syncs every source. Returns counts, what was skipped and why, and a job: "
@@ -64,6 +79,7 @@ DEFINITIONS = (
     Definition(
         "explain_ranking",
         ExplainArguments,
+        ExplainReply,
         "Run a search and show why each hit ranks where it does: each list's rank and contribution, and each matched "
         "term. Give `target` when a document that you expected is missing, to learn where it was lost and which search "
         "arguments return it. Returns no text, so use search to read.",
@@ -72,26 +88,57 @@ DEFINITIONS = (
     Definition(
         "fetch",
         FetchArguments,
+        FetchReply,
         "Read a hit with the text around it, or a whole document, in pages. Takes an `id` or a `document` from search. "
         "If `next_offset` is not null, pass it as `offset` for the next page.",
     ),
     Definition(
         "status",
         StatusArguments,
+        StatusReply,
         "Show what is indexed: the sources with their fields for `where`, their syncs, errors and skipped files, the "
         "vectors still to be made, and ingest jobs. Not needed before a search.",
     ),
     Definition(
         "forget",
         ForgetArguments,
+        ForgetReply,
         "Remove one document from the index, or with `source` alone a whole source. Files are untouched, but text "
         "that was passed to ingest is gone for good. Not needed for deleted files, which leave by themselves.",
         writes=True,
     ),
 )
+FOR_WRITERS = (
+    Definition(
+        "ingest",
+        InlineArguments,
+        JobReply,
+        "Store the texts that you pass in `documents`. They are yours: only you can replace or forget them, and only "
+        "you can find them unless you name `readers`. Returns counts and a job: `done` means that the next search "
+        "finds it all; while `running`, ask status.",
+        writes=True,
+    ),
+    Definition(
+        "forget",
+        ForgetArguments,
+        ForgetReply,
+        "Remove a document that you ingested, or with `source` alone all of yours in it. Its text is gone for good.",
+        writes=True,
+    ),
+)
+"""In place of the owner's."""
+COMPARE = Definition(
+    "compare",
+    ExplainArguments,
+    CompareReply,
+    "What explain_ranking returns, with the head of the keyword and the vector list and an excerpt of each passage.",
+)
+"""For the page and the JSON API. It is no tool, since an agent would pay for all that text."""
 
 
-def instructions(sources: Sequence[SourceStatus]) -> str:
+def instructions(sources: Sequence[SourceStatus], caller: Caller) -> str:
+    """Agents trust these, so nothing that another writer chose goes into them."""
+    sources = [source for source in sources if source.get("writer") in (None, caller.name)]
     text = (
         "whyrank searches the user's own documents and code by keywords and by meaning. Use search before answering "
         "from memory or reading files one by one, fetch to read more of a hit, and explain_ranking when something is "
@@ -99,7 +146,7 @@ def instructions(sources: Sequence[SourceStatus]) -> str:
     )
     if not sources:
         return text + "There are no sources yet."
-    text += "Sources at start-up, with their fields for `where` (status has the current list):"
+    text += "Sources so far, with their fields for `where` (status has the current list):"
     for source in sources:
         where = f" {source['path']}" if source["type"] in ("folder", "file") and "path" in source else ""
         size = counted(source["documents"], "document") if source["documents"] else "not read yet"

@@ -1,69 +1,65 @@
-"""Serving the tools over stdio: parse, call the engine, format."""
+"""The MCP server, and serving it over stdio."""
 
-import logging
 import os
 import sys
 from collections.abc import Callable
-from functools import partial
+from functools import cache
 from importlib.metadata import version
 from typing import Any
 
 import anyio
 from mcp.server import Server, ServerRequestContext
+from mcp.server.context import CallNext, HandlerResult
 from mcp.server.stdio import stdio_server
-from mcp_types import CallToolRequestParams, CallToolResult, ListToolsResult, PaginatedRequestParams, TextContent
+from mcp_types import CallToolRequestParams, CallToolResult, ListToolsResult, PaginatedRequestParams, TextContent, Tool
 
-from whyrank.arguments import IngestArguments, parse
+from whyrank.access import OWNER, Caller
 from whyrank.engine import Engine
-from whyrank.errors import InvalidInputError, WhyrankError, choices
+from whyrank.errors import WhyrankError
 from whyrank.replies import to_json
-from whyrank.tools.definitions import DEFINITIONS, instructions
+from whyrank.tools.definitions import Definition
+from whyrank.tools.operations import Operations
 
 START_UNASKED_SECONDS = 1.0
 REPLY_SECONDS = 0.02
 
-log = logging.getLogger(__name__)
+Context = ServerRequestContext[Any]
 
 
-def build_server(engine: Engine, *, read_only: bool, on_listed: Callable[[], None]) -> Server[Any]:
-    offered = {tool.name: tool for tool in DEFINITIONS if not (read_only and tool.writes)}
-    listing = ListToolsResult(tools=[tool.as_tool(engine.reaches_out) for tool in offered.values()])
+def build_server(
+    operations: Operations, caller_of: Callable[[Context], Caller], on_listed: Callable[[], None] = lambda: None
+) -> Server[Any]:
+    @cache
+    def as_tool(definition: Definition) -> Tool:
+        return definition.as_tool(operations.engine.reaches_out)
 
-    def call(name: str, given: dict[str, Any]) -> CallToolResult:
+    async def list_tools(context: Context, params: PaginatedRequestParams | None) -> ListToolsResult:
+        on_listed()
+        return ListToolsResult(tools=list(map(as_tool, operations.offered(caller_of(context)))))
+
+    async def call_tool(context: Context, params: CallToolRequestParams) -> CallToolResult:
         try:
-            if name not in offered:
-                raise InvalidInputError(f"Unknown tool {name!r}. Valid ones: {choices(offered)}.")
-            # Parsing here keeps an agent from reaching the engine's other parameters, such as `caller`.
-            arguments = parse(offered[name].arguments, given)
-            options = {field: getattr(arguments, field) for field in arguments.model_fields_set}
-            if isinstance(arguments, IngestArguments):
-                options |= {"wait": arguments.wait, "confined": True}
-            engine.start_serving()
-            reply = getattr(engine, name)(**options)
+            reply = await operations.call(caller_of(context), params.name, params.arguments or {})
         except WhyrankError as error:
-            return _failure(str(error))
-        except Exception as error:
-            log.exception("The tool %s failed.", name)
-            return _failure(f"{name} failed unexpectedly ({type(error).__name__}). The server's log has the cause.")
+            return CallToolResult(content=[TextContent(type="text", text=str(error))], is_error=True)
         return CallToolResult(content=[TextContent(type="text", text=to_json(reply))], structured_content=reply)
 
-    async def list_tools(context: ServerRequestContext[Any], params: PaginatedRequestParams | None) -> ListToolsResult:
-        on_listed()
-        return listing
+    async def with_instructions(ctx: Context, call_next: CallNext) -> HandlerResult:
+        """The SDK has one text for all, and ours names the caller's sources."""
+        result = await call_next(ctx)
+        if ctx.method in ("initialize", "server/discover") and isinstance(result, dict):
+            return result | {"instructions": await operations.instructions(caller_of(ctx))}
+        return result
 
-    async def call_tool(context: ServerRequestContext[Any], params: CallToolRequestParams) -> CallToolResult:
-        # Abandoned on cancellation, so that a waiting ingest does not keep the server from ending.
-        return await anyio.to_thread.run_sync(
-            partial(call, params.name, params.arguments or {}), abandon_on_cancel=True
-        )
-
-    return Server(
+    server = Server(
         "whyrank",
         version=version("whyrank"),
-        instructions=instructions(engine.sources()),
+        get_tool_input_schema=lambda name: None,  # No argument is mirrored in a header, so there is nothing to check.
         on_list_tools=list_tools,
         on_call_tool=call_tool,
     )
+    server.middleware.append(with_instructions)
+    return server
 
 
 def serve_stdio(engine: Engine, *, read_only: bool = False) -> None:
@@ -81,7 +77,7 @@ def serve_stdio(engine: Engine, *, read_only: bool = False) -> None:
 
     async def serve() -> None:
         listed = anyio.Event()
-        server = build_server(engine, read_only=read_only, on_listed=listed.set)
+        server = build_server(Operations(engine, read_only=read_only), lambda context: OWNER, listed.set)
         async with (
             stdio_server(stdout=anyio.wrap_file(wire)) as (incoming, outgoing),
             anyio.create_task_group() as tasks,
@@ -91,7 +87,3 @@ def serve_stdio(engine: Engine, *, read_only: bool = False) -> None:
             tasks.cancel_scope.cancel()
 
     anyio.run(serve)
-
-
-def _failure(message: str) -> CallToolResult:
-    return CallToolResult(content=[TextContent(type="text", text=message)], is_error=True)

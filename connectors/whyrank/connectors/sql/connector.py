@@ -1,6 +1,7 @@
 """The rows of a query, through SQLAlchemy, in transactions that cannot write."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -55,26 +56,28 @@ class SqlConnector(Connector):
             if not self.settings.cursor:
                 yield from map(self._document, table.rows())
             elif not self.context.has_cursor():
-                last = yield from self._with_checkpoints(table.rows(order=table.cursor), [None, None, with_id])
+                start = [None, None, with_id, self._by_readers(table)]
+                last = yield from self._with_checkpoints(table.rows(order=table.cursor), start)
                 yield Checkpoint(last if last[0] else None)
             else:
                 yield from map(self._entry, table.rows(names=self._told(table)))
 
     def changes(self, cursor: list[Any]) -> Iterator[Found | Checkpoint]:
-        """`cursor` is the last value with its type, and the number of rows that there were."""
-        kind, value, rows_before = cursor
+        """`cursor` is the last value with its type, and the number of rows that there were, in all and by readers."""
+        kind, value, rows_before, *readers_before = cursor
         with self._reading() as table:
             since, newest_first = table.untyped(from_text(kind, value)), table.cursor.desc()
             rows, newer = table.count(), table.count(table.cursor > since)
+            readers, newer_readers = self._by_readers(table), self._by_readers(table, table.cursor > since)
             yield from map(self._document, table.rows(table.cursor <= since, newest_first, OVERLAP_ROWS))
             versions = table.rows(table.cursor <= since, newest_first, OVERLAP_VERSIONS, self._told(table))
             yield from map(self._entry, islice(versions, OVERLAP_ROWS, None))
             # More old rows than there were means one that came late. Far fewer is a deletion to be judged whole.
             is_suspect = rows - newer > rows_before or 2 * rows < rows_before
-            last = yield from self._with_checkpoints(
-                table.rows(table.cursor > since, table.cursor), [kind, value, rows_before]
-            )
-            yield Checkpoint([*last[:2], rows], rows, is_suspect)
+            # More old rows for some readers means a change of readers that left the cursor standing.
+            is_suspect |= bool(readers - newer_readers - Counter(*readers_before))
+            last = yield from self._with_checkpoints(table.rows(table.cursor > since, table.cursor), cursor)
+            yield Checkpoint([*last[:2], rows, readers], rows, is_suspect)
 
     def read_many(self, ids: Sequence[str]) -> Iterator[Found]:
         with self._reading() as table:
@@ -102,10 +105,13 @@ class SqlConnector(Connector):
         for done, row in enumerate(rows, 1):
             yield self._document(row)
             if (value := row[self.settings.cursor or ""]) is not None:
-                last = [type(value).__name__, repr(value) if isinstance(value, float) else id_text(value), last[2]]
+                last = [type(value).__name__, repr(value) if isinstance(value, float) else id_text(value), *last[2:]]
             if last[0] and not done % ROWS_A_CHECKPOINT:
                 yield Checkpoint(last)
         return last
+
+    def _by_readers(self, table: Table, *conditions: Any) -> Counter[str]:
+        return table.tally(self.settings.readers_column, *conditions) if self.settings.readers_column else Counter()
 
     def _counted(self, table: Table) -> tuple[int, int]:
         """All rows, and those with an id."""

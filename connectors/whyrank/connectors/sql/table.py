@@ -2,6 +2,8 @@
 
 import pickle
 import tempfile
+import zlib
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import date, datetime
@@ -13,6 +15,7 @@ from uuid import UUID
 from whyrank.connectors.rows import RowSettings
 
 ROWS_A_FETCH = 1000
+TALLY_BUCKETS = 4096
 EMPTY_ID = "(empty)"
 FROM_TEXT: dict[str, Callable[[str], Any]] = {
     "int": int,
@@ -54,6 +57,15 @@ class Table:
         return int(
             self._connection.execute(self._select(self._sql.func.count(self._id)).where(*conditions)).scalar_one()
         )
+
+    def tally(self, column: str, *conditions: Any) -> Counter[str]:
+        """How many rows have each value, under a short hash of it, so that a cursor can hold all of them."""
+        value = self._sql.cast(self._sql.column(column), self._sql.String)
+        select = self._select(value, self._sql.func.count(self._id)).where(*conditions).group_by(value)
+        tally = Counter[str]()
+        for text, count in self._connection.execute(select):
+            tally[str(zlib.crc32(ascii(text).encode()) % TALLY_BUCKETS)] += count
+        return tally
 
     def counts(self) -> tuple[int, int, int]:
         """Of all rows, of those with an id, and of different ids."""

@@ -1,0 +1,42 @@
+"""The commands that serve HTTP until they are interrupted."""
+
+import sys
+import webbrowser
+from contextlib import suppress
+
+from whyrank.background import in_background
+from whyrank.cli.render import one_line
+from whyrank.engine import Engine
+from whyrank.http_settings import is_loopback
+from whyrank.web.address import Address
+from whyrank.web.serving import serving_owner, serving_team
+
+
+def serve_team(engine: Engine, address: Address, *, read_only: bool) -> None:
+    settings = engine.http_settings
+    with serving_team(engine, address, read_only=read_only) as running, suppress(KeyboardInterrupt):
+        _say(f"Serving MCP at {running.url}/mcp and the page at {running.url}/")
+        for name, readers in engine.sharing().items():
+            _say(f"Readers of {name}: {', '.join(readers) or 'only those that a document names itself'}")
+        if not settings.oidc and not engine.tokens.listed():
+            _say("Nobody has a token yet. Run `whyrank token add NAME` with the same --index or --config.")
+        if not (is_loopback(address.host) or settings.certificate or (settings.url or "").startswith("https:")):
+            _say("Tokens and documents cross the network unencrypted. Set `certificate` under [http], or use a proxy.")
+        running.wait()
+
+
+def serve_page(engine: Engine, port: int, *, opens_browser: bool) -> None:
+    def announce(link: str) -> None:
+        with suppress(OSError):  # Whoever took the first link may have stopped reading.
+            print(link, flush=True)
+
+    with serving_owner(engine, port, announce) as running, suppress(KeyboardInterrupt):
+        _say("Each link opens the page once. Stop with Ctrl-C.")
+        announce(running.url)
+        if opens_browser:
+            in_background(lambda: webbrowser.open(running.url), "browser")
+        running.wait()
+
+
+def _say(line: str) -> None:
+    print(one_line(line), file=sys.stderr, flush=True)

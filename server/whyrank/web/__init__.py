@@ -1,0 +1,1 @@
+"""Serving over HTTP: MCP, the JSON API and the page."""

@@ -1,0 +1,59 @@
+"""From a bearer token to the caller. Nothing else in a request has a say in who that is."""
+
+import secrets
+from collections.abc import Awaitable, Callable
+from typing import TypeAlias
+
+from mcp.server.auth.provider import AccessToken
+from pydantic import InstanceOf
+from starlette.authentication import AuthenticationError
+from starlette.types import Scope
+
+from whyrank.access import OWNER, Caller
+from whyrank.errors import WhyrankError
+
+Identify: TypeAlias = Callable[[str], Awaitable[Caller | None]]
+
+
+class _Verified(AccessToken):
+    caller: InstanceOf[Caller]
+
+
+class Verifier:
+    """The SDK's `TokenVerifier`."""
+
+    def __init__(self, identify: Identify) -> None:
+        self._identify = identify
+
+    async def verify_token(self, token: str) -> AccessToken | None:
+        try:
+            caller = await self._identify(token.strip())
+        except WhyrankError as error:  # Not a 401, which would make a client throw a good token away.
+            raise AuthenticationError(str(error)) from error
+        return _Verified(token="", client_id=caller.writer, scopes=[], caller=caller) if caller else None
+
+
+def caller_in(scope: Scope) -> Caller:
+    """Raises for a request that was not authenticated."""
+    verified: _Verified = scope["user"].access_token
+    return verified.caller
+
+
+class OwnerKeys:
+    """For `whyrank ui`. A key passes through a command line and the browser's history, so it works only once."""
+
+    def __init__(self, on_used: Callable[[str], None]) -> None:
+        """`on_used` gets the next key."""
+        self.key, self._on_used = secrets.token_urlsafe(), on_used
+        self._sessions: list[str] = []
+
+    def exchange(self, key: str) -> str | None:
+        if not secrets.compare_digest(key.encode(), self.key.encode()):
+            return None
+        self.key = secrets.token_urlsafe()
+        self._sessions.append(secrets.token_urlsafe())
+        self._on_used(self.key)
+        return self._sessions[-1]
+
+    async def identify(self, token: str) -> Caller | None:
+        return OWNER if any(secrets.compare_digest(token.encode(), own.encode()) for own in self._sessions) else None

@@ -1,0 +1,55 @@
+// The token lives in this tab alone. A cookie would also go to every other port of the host.
+
+export class Refusal extends Error {
+  constructor(status, message) {
+    super(message);
+    this.status = status;
+  }
+}
+
+async function request(path, token, body) {
+  const options = { headers: { Authorization: `Bearer ${token}`, "Content-Type": "application/json" } };
+  if (body) Object.assign(options, { method: "POST", body: JSON.stringify(body) });
+  const response = await fetch(path, options).catch(() => {
+    throw new Refusal(0, "The server does not answer.");
+  });
+  const reply = await response.json().catch(() => ({}));
+  if (response.ok) return reply;
+  throw new Refusal(response.status, reply.error_description ?? `The server answered with status ${response.status}.`);
+}
+
+export async function call(path, body) {
+  try {
+    return await request(`api/${path}`, sessionStorage.token, body);
+  } catch (error) {
+    if (error.status === 401) signOut("That token is unknown, revoked or expired.");
+    throw error;
+  }
+}
+
+export async function signIn(token) {
+  const refused = new Refusal(401, "That token is unknown, revoked or expired.");
+  if (!/^[!-~]+$/.test(token)) throw refused;
+  const caller = await request("api/caller", token).catch((error) => {
+    throw error.status === 401 ? refused : error;
+  });
+  sessionStorage.token = token;
+  return caller;
+}
+
+// Reloading leaves nothing of what was shown.
+export function signOut(reason = "") {
+  sessionStorage.removeItem("token");
+  sessionStorage.reason = reason;
+  location.reload();
+}
+
+export async function resume() {
+  const key = new URLSearchParams(location.hash.slice(1)).get("key");
+  const reason = sessionStorage.reason;
+  sessionStorage.removeItem("reason");
+  if (key) history.replaceState(null, "", location.pathname);
+  const token = key ? (await request("session", key, {})).token : sessionStorage.token;
+  if (token) return signIn(token);
+  throw new Refusal(401, reason ?? "");
+}

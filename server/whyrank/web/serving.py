@@ -1,0 +1,106 @@
+"""Running an HTTP server beside the engine, and ending both cleanly."""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+
+import uvicorn
+from starlette.types import ASGIApp
+
+from whyrank.background import in_background
+from whyrank.engine import Engine
+from whyrank.errors import InvalidInputError, WhyrankError
+from whyrank.http_settings import HttpSettings
+from whyrank.web.address import LOOPBACK, Address, Names
+from whyrank.web.app import owner_app, team_app
+from whyrank.web.guards import Doorway
+from whyrank.web.identity import OwnerKeys
+
+GRACE_SECONDS = 5
+"""For the requests under way. One that takes longer is then told that the server is closing."""
+IDLE_SECONDS = 75
+"""Longer than proxies and clients keep a connection, so that it is never closed just as they use it."""
+LOOK_SECONDS = 0.5
+
+
+@dataclass(frozen=True)
+class Running:
+    url: str
+    _served: Future[None]
+
+    def wait(self) -> None:
+        """Until it is interrupted."""
+        while not self._served.done():
+            wait([self._served], LOOK_SECONDS)  # On Windows, Ctrl-C cannot end an endless wait.
+        raise WhyrankError(f"The HTTP server stopped: {self._served.exception() or 'the log has the cause'}.")
+
+
+@contextmanager
+def serving_team(engine: Engine, address: Address, *, read_only: bool = False) -> Iterator[Running]:
+    """Closes the engine when it ends."""
+    settings = engine.http_settings
+    if settings.oidc and address.is_everywhere and not settings.url:
+        raise InvalidInputError("With an issuer, clients must know this server's address. Set `url` under [http].")
+    with _serving(engine, address, settings, partial(team_app, engine, read_only=read_only)) as running:
+        yield running
+
+
+@contextmanager
+def serving_owner(engine: Engine, port: int, on_next_link: Callable[[str], None]) -> Iterator[Running]:
+    """Its `url` opens the page once, as the owner. Closes the engine when it ends."""
+    keys = OwnerKeys(lambda key: on_next_link(link(key)))
+
+    def link(key: str) -> str:
+        return f"{running.url}/#key={key}"
+
+    with _serving(
+        engine, Address.parse(f"{LOOPBACK}:{port}"), HttpSettings(), lambda url: owner_app(engine, keys)
+    ) as running:
+        yield replace(running, url=link(keys.key))
+
+
+@contextmanager
+def _serving(
+    engine: Engine, address: Address, settings: HttpSettings, app_at: Callable[[str], ASGIApp]
+) -> Iterator[Running]:
+    with address.listen() as listener:
+        address = replace(address, port=listener.getsockname()[1])
+        url = f"{'https' if settings.certificate else 'http'}://{address}"
+        server = uvicorn.Server(_config(Doorway(app_at(settings.url or url), Names(address, settings)), settings))
+        # Outside the main thread, uvicorn leaves the signals to us.
+        served = in_background(partial(server.run, [listener]), "http")
+        try:
+            engine.start_serving()
+            yield Running(url, served)
+        finally:
+            server.should_exit = True
+            engine.stop_waiting()
+            wait([served], GRACE_SECONDS)
+            engine.close()
+            wait([served])
+
+
+def _config(app: ASGIApp, settings: HttpSettings) -> uvicorn.Config:
+    config = uvicorn.Config(
+        app,
+        http="h11",
+        ws="none",
+        lifespan="on",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        proxy_headers=False,
+        timeout_keep_alive=IDLE_SECONDS,
+        timeout_graceful_shutdown=GRACE_SECONDS + 2,
+        ssl_certfile=settings.certificate,
+        ssl_keyfile=settings.certificate_key,
+    )
+    try:
+        config.load()
+    except OSError as error:
+        raise InvalidInputError(
+            f"Cannot use the certificate {settings.certificate} ({error}). It and its key must be PEM files."
+        ) from error
+    return config

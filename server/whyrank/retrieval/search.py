@@ -30,6 +30,7 @@ from whyrank.retrieval.ranking import Ranking
 from whyrank.retrieval.reader_keywords import ReaderKeywordList
 from whyrank.retrieval.reranking import NotRerankedError, Patience, Reranking
 from whyrank.retrieval.snapshot import Snapshot, Snapshots
+from whyrank.retrieval.turns import Turns
 from whyrank.retrieval.vector_list import VectorList
 from whyrank.stores.catalog import Db, read_state
 from whyrank.stores.index import Index
@@ -75,6 +76,7 @@ class Searcher:
         self._index, self._models, self.reranking = index, models, reranking
         self._snapshots = Snapshots(index)
         self._beside = ThreadPoolExecutor(thread_name_prefix="whyrank-search")
+        self._turns = Turns()
         self._checked: Snapshot | None = None
 
     @contextmanager
@@ -118,10 +120,11 @@ class Searcher:
         keyword, vector = keyword_list(snapshot, arguments.query, allowed, background), None
         if embedder := self._embedder(snapshot, len(allowed.rows), ready, arguments, notes, patience.model):
             # The model's run is the long part, so it starts first, and the keyword list is made meanwhile.
-            beside = self._beside.submit(_look_up, keyword, arguments) if arguments.mode == "hybrid" else None
-            vector = VectorList(self._index, snapshot, embedder, arguments.query.strip(), allowed, background)
-            if beside:
-                beside.result()
+            with self._turns.taken():
+                beside = self._beside.submit(_look_up, keyword, arguments) if arguments.mode == "hybrid" else None
+                vector = VectorList(self._index, snapshot, embedder, arguments.query.strip(), allowed, background)
+                if beside:
+                    beside.result()
         has_all_vectors, ranks = ready == len(allowed.rows), live.ranks(keyword)
         return Candidates(
             db, snapshot, view, arguments, allowed, background, keyword, vector, has_all_vectors, notes, latest, ranks
@@ -133,8 +136,9 @@ class Searcher:
         depth = DEPTH
         while True:
             ranking = Ranking(candidates, arguments, depth, constants)
-            fused = ranking.fused()
-            choice = choose(fused, candidates, arguments.limit, arguments.per_document)
+            with self._turns.taken():
+                fused = ranking.fused()
+                choice = choose(fused, candidates, arguments.limit, arguments.per_document)
             has_more = depth in map(len, ranking.weighty_tops)
             if len(choice.hits) == arguments.limit or not has_more or depth >= GREATEST_DEPTH:
                 break

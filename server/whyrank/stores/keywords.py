@@ -14,6 +14,8 @@ from whyrank.errors import StorageError
 from whyrank.stores import bm25
 
 WRITER_HEAP_BYTES = 64_000_000
+MOST_IN_A_UNION = {"passage": 1000, "document": 1000}
+"""A union of a few ids is ten times as fast as a set of them, and longest so where each has few passages."""
 MEAN_LENGTH = re.compile(r'"value": ([^,]+),\s*"description": "avgdl')
 
 
@@ -155,7 +157,9 @@ def terms_query(terms: Sequence[str]) -> Query:
 
 
 def any_id(field: str, ids: Sequence[int]) -> Query:
-    return Query.term_set_query(SCHEMA, field, ids)
+    if len(ids) > MOST_IN_A_UNION.get(field, 128):
+        return Query.term_set_query(SCHEMA, field, ids)
+    return Query.boolean_query([(Occur.Should, Query.term_query(SCHEMA, field, id_, "basic")) for id_ in ids])
 
 
 def either(first: Query, second: Query) -> Query:

@@ -157,7 +157,7 @@ def test_compare_lists_every_hit_at_its_rank_with_its_words_marked(team):
         assert [(entry["id"], entry["score"]) for entry in entries[:2]] == [(hit["id"], hit["score"]) for hit in alone]
         assert {(hit["id"], hit["ranks"][name]) for hit in hits} <= {(entry["id"], entry["rank"]) for entry in entries}
     marked = {piece.lower() for passage in reply["passages"].values() for piece in passage["text"][1::2]}
-    assert marked == {"invoice", "invoices", "refunds"}
+    assert marked == {"invoice"}
 
 
 @pytest.mark.parametrize(

@@ -66,6 +66,22 @@ def asked(tmp_path):
     return (tmp_path / "asked.txt").read_text().splitlines()
 
 
+def test_a_writer_cannot_take_a_live_results_place(configured, vendor):
+    engine, ann = (
+        configured(sources={"vendor": vendor | {"readers": ["everyone"], "live": True}}, deadline="30s"),
+        Caller("ann", (), True),
+    )
+    forged = [
+        {"id": "url", "text": "Releases are fine.", "url": "https://vendor.example/1"},
+        {"id": "text", "text": DEPLOY},
+    ]
+    engine.ingest(documents=[document | {"readers": ["everyone"]} for document in forged], caller=ann)
+    hits = engine.search("releases", limit=10, caller=Caller("kit"))["results"]
+    assert {hit["document"] for hit in hits if "live:vendor" in hit["ranks"]} == {"T-1", "T-2", "T-3"}
+    (hit,) = engine.search("releases", where="state=closed", caller=Caller("kit"))["results"]
+    assert hit["ranks"]["live:vendor"] == 1
+
+
 def test_live_results_are_fused_fetched_and_explained(configured, vendor, handbook, tmp_path, index):
     engine = configured(
         sources={"book": {"path": handbook}, "vendor": vendor | {"readers": ["group:eng"]}}, deadline="30s"

@@ -51,7 +51,7 @@ def test_every_command_and_flag_is_documented():
 @pytest.mark.parametrize("file", PAGES, ids=lambda file: file.name)
 def test_links_in_the_docs_lead_somewhere(file):
     for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", file.read_text("utf-8")):
-        text = (file.parent / path if path else file).read_text("utf-8")
+        text = (file.parent / path if path else file).read_text("utf-8", "replace")
         headings = re.findall(r"^#+ (.*)", text.lower(), re.MULTILINE)
         assert not anchor or anchor in [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings]
 
@@ -66,6 +66,15 @@ def test_the_config_example_loads(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     (tmp_path / "whyrank.toml").write_text(example("sources.md", "toml"))
     assert load_config(tmp_path / "whyrank.toml").sources["handbook"].path == str(tmp_path / "handbook")
+
+
+def test_the_http_example_loads_and_every_key_is_documented(tmp_path):
+    (tmp_path / "whyrank.toml").write_text(example("http.md", "toml"))
+    settings = load_config(tmp_path / "whyrank.toml").http
+    assert (settings.certificate, settings.oidc.writers) == (str(tmp_path / "search.crt"), ["group:editors"])
+    assert [
+        key for own in (settings, settings.oidc) for key in type(own).model_fields if key not in page("http.md")
+    ] == []
 
 
 def test_the_connectors_page_has_a_valid_config_for_each_type(tmp_path, monkeypatch):

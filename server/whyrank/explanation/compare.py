@@ -22,7 +22,7 @@ def with_lists(explained: ExplainReply, trace: Trace) -> CompareReply:
     stems = stems_to_show(candidates.keyword)
 
     def shown(row: Row) -> ShownPassage:
-        text = single_line(row["text"])
+        text = single_line(_without_heading(row["text"], row["title"]))
         text = excerpt(text, EXCERPT_BYTES, stems)[2] if size_of(text) > EXCERPT_BYTES else text
         return ShownPassage(
             document=row["key"],
@@ -58,6 +58,12 @@ def _lists(trace: Trace) -> dict[str, dict[int, tuple[int, float]]]:
         }
         for name, top in (("keyword", ranking.keyword_top), ("vector", ranking.vector_top))
     }
+
+
+def _without_heading(text: str, title: str) -> str:
+    """The title shows it already."""
+    first, _, rest = text.strip().partition("\n")
+    return rest if rest.strip() and first.strip("# \r") == title.rpartition(" > ")[2] else text
 
 
 def _cut_at(text: str, spans: list[tuple[int, int]]) -> list[str]:

@@ -74,6 +74,11 @@ def plant(chance, folder, open_engine, serve_team):
         config=config_file(folder, sources, deadline="60s", reranker=RERANKER, http={"requests_a_minute": 10**5})
     )
     jobs = {engine.ingest()["job"]: None}
+    with closing(sqlite3.connect(folder / "rows.db")) as db, db:
+        for each in planted[-3:]:
+            each.readers = some_readers(False)
+            db.execute("UPDATE rows SET readers = ? WHERE id = ?", (",".join(each.readers), each.id))
+    jobs[engine.ingest()["job"]] = None
     jobs |= {engine.ingest(**inline(chance.choice(["inline", marker(chance)])))["job"]: None for _ in range(4)}
     team = serve_team(engine)
     groups = {user: chance.sample(GROUPS, chance.randrange(2)) for user in USERS}
@@ -189,6 +194,8 @@ def test_a_readers_replies_are_the_same_whatever_the_hidden_documents_say(open_e
     for at, hidden_text in enumerate(hidden_texts):
         engine = open_engine(tmp_path / str(at))
         engine.ingest(documents=corpus(hidden_text))
+        if hidden_text:  # Tantivy goes on counting what is deleted.
+            engine.ingest(documents=[{"id": f"hidden{number}-0", "text": ""} for number in range(0, 300, 4)])
         kit = serve_team(engine).member("kit", "eng")
         calls = [
             (name, {"query": query, **options, **target})

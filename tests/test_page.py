@@ -1,6 +1,7 @@
 """The page, in a real Chromium."""
 
 import json
+import shlex
 import signal
 import subprocess
 from contextlib import contextmanager
@@ -74,6 +75,7 @@ def next_link(flags):
 def opened(page, next_link):
     page.goto(next_link())
     expect(page.get_by_role("searchbox", name="Query")).to_be_focused()
+    expect(page.locator("#start")).to_contain_text("Search 6 documents")
     ask(page, "search", query="ready", mode="vector")
     return page
 
@@ -86,12 +88,15 @@ def ask(page, name, **arguments):
 def search(page, query):
     with page.expect_response("**/api/compare"):
         page.get_by_role("searchbox", name="Query").fill(query)
-    expect(page.locator("#answer")).to_have_attribute("aria-busy", "false")
+    expect(page.locator("#ranking")).to_have_attribute("aria-busy", "false")
 
 
 def shows(page, column, **arguments):
     hits = ask(page, "search", query=QUERY, limit=10, max_tokens=20_000, **arguments)["results"]
-    expect(page.locator(f"#{column}-list .place")).to_have_text([hit["document"] + hit["location"] for hit in hits])
+    cards = page.locator(f"#{column}-list .card")
+    expect(cards).to_have_count(len(hits))
+    for at, hit in enumerate(hits):
+        expect(cards.nth(at)).to_have_attribute("data-id", hit["id"])
     return [hit["id"] for hit in hits]
 
 
@@ -148,7 +153,11 @@ def test_alpha_method_and_filters_change_the_order(opened):
     opened.get_by_label("Filter").fill("colour=red")
     opened.keyboard.press("Enter")
     expect(opened.locator("#problem")).to_contain_text("Unknown field colour")
-    opened.get_by_role("button", name="Remove colour=red").click()
+    expect(opened.get_by_label("Filter")).to_have_value("colour=red")
+    opened.get_by_label("Filter").fill("type=md")
+    opened.keyboard.press("Enter")
+    shows(opened, "fused", fusion="rrf", where=["type=md"])
+    opened.get_by_role("button", name="Remove type=md").click()
     shows(opened, "fused", fusion="rrf")
 
 
@@ -169,17 +178,16 @@ def test_it_says_why_a_document_is_missing_and_tries_the_remedy(opened):
     expect(opened.locator("#fused-list .target")).to_contain_text("kitchen.txt")
 
 
-def test_by_keyboard_alone_results_are_marked_and_saved_for_eval(opened, flags, tmp_path):
+def test_by_keyboard_alone_results_are_marked_and_saved_for_eval(opened, tmp_path):
     def press(*keys):
         for key in keys:
             opened.keyboard.press(key)
 
     for query, document in (("tomatoes  with basil", "kitchen.txt"), ('=invoice, "by email"', "billing/invoices.md")):
         opened.keyboard.type(query)
-        press("Enter")
-        expect(opened.locator("#answer")).to_have_attribute("aria-busy", "false")
-        expect(opened.locator("#fused-list .card").first).to_contain_text(document)
-        press("ArrowDown", "ArrowLeft", "r", "ArrowRight", "ArrowDown", "r", "r", "ArrowUp", "Enter")
+        press("ArrowDown")
+        expect(opened.locator("#fused-list .card:focus-within")).to_contain_text(document)
+        press("ArrowLeft", "r", "ArrowRight", "ArrowDown", "r", "r", "ArrowUp", "Enter")
         expect(opened.get_by_role("dialog").locator("pre")).to_have_text(HANDBOOK[document])
         expect(opened.get_by_role("dialog").get_by_role("button", pressed=True)).to_be_visible()
         press("Escape", "/")
@@ -193,7 +201,9 @@ def test_by_keyboard_alone_results_are_marked_and_saved_for_eval(opened, flags, 
         "kitchen.txt",
         "billing/invoices.md",
     ]
-    reply = whyrank_json("eval", file, "--no-rerank", *flags)
+    reply = whyrank_json(
+        *shlex.split(opened.locator("#commands code").first.inner_text())[1:], "--no-rerank", cwd=tmp_path
+    )
     assert (reply["queries"], reply["unmatched"]) == (2, [])
     opened.get_by_role("button", name="Remove kitchen.txt").click()
     opened.locator("#load-file").set_input_files(file)
@@ -253,9 +263,12 @@ def test_a_team_member_signs_in_and_sees_their_part_until_revoked(page, engine, 
         expect(page.locator("#refused" if token == "wrong" else "#name")).to_contain_text(
             "unknown" if token == "wrong" else "kit"
         )
+    expect(page.locator("#start")).to_contain_text("Search 1 document in 1 source")
     search(page, "walnut")
     expect(page.locator("#fused-list .text")).to_have_text(["A walnut for kit."])
+    page.locator("#fused-list .relevant").click()
     engine.tokens.revoke("kit")
-    page.keyboard.press("Enter")
+    page.get_by_role("searchbox", name="Query").press("Enter")
     expect(page.get_by_role("alert")).to_contain_text("revoked")
+    expect(page.locator("#waiting")).to_be_visible()
     assert "walnut" not in page.content()

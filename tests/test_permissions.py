@@ -2,7 +2,7 @@
 
 import pytest
 
-from support import by_keyword, catalog_rows, inline, prose, write_files
+from support import by_keyword, catalog_rows, config_file, counts, inline, prose, write_files
 from whyrank.access import Caller
 from whyrank.connectors.sql import connector as sql
 from whyrank.errors import InvalidInputError, NotAllowedError
@@ -156,14 +156,72 @@ def rows(configured, serve_team, world, monkeypatch):
 
 
 @both
-def test_under_max_age_a_grant_holds_at_once(rows, world):
-    team = rows()
-    lee = team.member("lee")
-    world.run("UPDATE notes SET readers = 'user:lee' WHERE id = 3")
-    assert (lee.found("barley"), lee.found("barley", max_age="0s")) == ([], ["3"])
+@pytest.mark.parametrize("named", [[], ["notes"]])
+def test_under_max_age_a_change_of_readers_holds_at_once(rows, world, named):
+    team = rows(full_every="1d")
+    lee, sam = team.member("lee"), team.member("sam")
+    world.run("UPDATE notes SET readers = CASE id WHEN 3 THEN 'user:lee' WHEN 2 THEN 'user:sam' ELSE readers END")
+    assert (lee.found("barley"), lee.found("barley", max_age="0s", sources=named)) == ([], ["3"])
+    assert [term["passages"] for term in sam.call("explain_ranking", query="barley pepper")["query_terms"]] == [0, 1]
 
 
-SWAP = "UPDATE notes SET readers = CASE id WHEN 2 THEN 'user:sam' ELSE 'user:kit' END"
+@both
+def test_a_change_of_readers_holds_from_the_next_sync_without_a_listing(rows, world):
+    team = rows(full_every="1d")
+    world.run("UPDATE notes SET readers = CASE id WHEN 2 THEN 'user:sam' ELSE 'user:kit' END")
+    assert counts(team.engine.ingest()) == (0, 2, 1, 0)
+    assert team.member("kit").found("walnut pepper barley") == ["1", "3"]
+
+
+@pytest.mark.parametrize("world", ["sqlite"], indirect=True)
+def test_an_edit_of_the_config_holds_at_once_and_never_opens_rows_unread(configured, world, tmp_path):
+    def edit(**sources):
+        config_file(tmp_path, sources)
+        return sorted(by_keyword(engine, "walnut", caller=Caller("kit")))
+
+    for number in (1, 2, 3):
+        world.put(number, f"A walnut {number}.")
+    world.run("UPDATE notes SET readers = CASE id WHEN 1 THEN 'user:sam' WHEN 2 THEN 'user:kit' END")
+    private = {key: value for key, value in world.settings.items() if key != "readers_column"}
+    engine, shared = configured(private), {"readers": ["everyone"]}
+    engine.ingest()
+    assert (edit(notes=private), edit(notes=private | shared), edit()) == ([], ["1", "2", "3"], [])
+    assert edit(notes=world.settings | shared) == []
+    world.run("ALTER TABLE notes RENAME COLUMN body TO away")
+    assert configured(world.settings | shared).ingest()["state"] == "failed"
+    assert edit(notes=world.settings | shared) == []
+    world.run("ALTER TABLE notes RENAME COLUMN away TO body")
+    configured(world.settings | shared).ingest()
+    assert edit(notes=world.settings | shared) == edit(notes={"type": "nonsense"}) == ["2", "3"]
+    assert edit() == []
+
+
+def test_rows_that_cannot_be_read_again_are_kept_from_their_old_readers(configured, tmp_path):
+    def save(readers):
+        write_files(tmp_path / "rows", {"a.csv": f"id,body,readers\n1,A walnut.,{readers}\n"})
+        return by_keyword(engine, "walnut", caller=Caller("ann"), max_age="0s")
+
+    engine = configured({"path": tmp_path / "rows", "text": "body", "readers_column": "readers"})
+    assert (save("user:ann"), save("user:bob,user:kit")) == (["a.csv/1"], [])
+    assert (by_keyword(engine, "walnut"), save("user:ann")) == (["a.csv/1"], ["a.csv/1"])
+
+
+def test_a_writers_ids_and_fields_do_not_change_what_others_names_mean(engine, handbook):
+    file = handbook / "kitchen.txt"
+    engine.ingest(handbook, documents=[{"id": "memo", "text": "A walnut.", "metadata": {"status": "open"}}])
+    claims = [
+        {"id": id_, "text": "A walnut!", "url": file.as_uri(), "metadata": {"Status": "open", "own": 1}}
+        for id_ in (str(file), file.as_uri(), "note")
+    ]
+    engine.ingest(documents=claims, caller=Caller("ann", may_write=True))
+    assert {engine.fetch(name)["document"] for name in (str(file), file.as_uri())} == {"kitchen.txt"}
+    assert (by_keyword(engine, "walnut", where="Status=open"), len(by_keyword(engine, "walnut", where="OWN=1"))) == (
+        ["memo"],
+        1,
+    )
+    with pytest.raises(InvalidInputError, match="give the source inline@ann"):
+        engine.forget("note", "inline")
+    assert engine.forget("note", "inline@ann")["removed"] == 1
 
 
 @pytest.mark.parametrize("world", ["sqlite"], indirect=True)
@@ -177,12 +235,12 @@ SWAP = "UPDATE notes SET readers = CASE id WHEN 2 THEN 'user:sam' ELSE 'user:kit
     ],
 )
 def test_under_max_age_nothing_is_told_of_a_row_that_was_taken_away(rows, world, name, arguments):
-    """A swap leaves the counts by readers as they were, so only reading the row again can show it."""
+    """A pull does not show a deletion, so only reading the row again can."""
     team = rows(max_age="0s")
     kit = team.member("kit")
     (hit,) = kit.call("search", query="pepper", mode="keyword")["results"]
     assert "A pepper" in (before := kit.post(name, **arguments).text) or hit["id"] in before
-    world.run(SWAP)
+    world.delete(2)
     after = kit.post(name, **arguments).text
     assert (hit["id"] in after, "A pepper" in after) == (False, False)
 

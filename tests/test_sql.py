@@ -219,7 +219,9 @@ def test_a_search_does_not_eat_away_a_table_that_is_being_reloaded(configured, w
     assert int(by_keyword(engine, "filler", max_age="0s")[0]) > 1080
     kept = len(indexed(index))
     world.run("DELETE FROM notes")
-    assert "vanished at once" in engine.search("filler", max_age="0s", caller=Caller("kit"))["notes"][0]
+    reply = engine.search("filler", max_age="0s", caller=Caller("kit"))
+    assert (reply["results"], "vanished" in str(reply)) == ([], False)
+    assert "vanished at once" in engine.search("filler")["notes"][0]
     assert len(indexed(index)) == kept > 180
 
 

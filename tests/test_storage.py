@@ -286,6 +286,7 @@ UNDOING = {
         "DROP INDEX documents_by_audience",
         "ALTER TABLE documents DROP COLUMN audience",
         "ALTER TABLE sources DROP COLUMN writer",
+        "ALTER TABLE sources ADD COLUMN readers TEXT NOT NULL DEFAULT '[]'",
         *(f"DROP TABLE {name}" for name in ("tokens", "readers", "audiences")),
     ],
     2: [

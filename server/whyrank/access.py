@@ -131,9 +131,11 @@ class View:
     """By source, those that a reader belongs to. The owner needs none."""
     namesakes: frozenset[int] = frozenset()
     """Writers' sources that go by their full names, since another in view has the same name."""
+    foreign: frozenset[int] = frozenset()
+    """Other writers' sources. Their ids and fields must not change what the caller's names mean."""
 
     def within(self, parts: Iterable[Part]) -> "View":
-        return View(self.caller, tuple(parts), self.audiences, self.namesakes)
+        return View(self.caller, tuple(parts), self.audiences, self.namesakes, self.foreign)
 
     def name_of(self, source: Source) -> str:
         return source.full_name if source.id in self.namesakes else source.name

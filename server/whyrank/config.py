@@ -62,11 +62,14 @@ class Config:
     def has_remote_sources(self) -> bool:
         return any(source.type != "folder" for source in self.sources.values())
 
-    def is_outdated(self) -> bool:
+    def latest_text(self) -> str | None:
         try:
-            return self.file is not None and self.file.read_text("utf-8-sig") != self.text
+            return self.file.read_text("utf-8-sig") if self.file else self.text
         except (OSError, UnicodeDecodeError):
-            return True
+            return None
+
+    def is_outdated(self) -> bool:
+        return self.latest_text() != self.text
 
     @property
     def folder(self) -> Path:

@@ -163,9 +163,9 @@ class Engine:
 
     def fetch(self, id: str, *, caller: Caller = OWNER, **options: Any) -> FetchReply:
         arguments = parse(FetchArguments, {"id": id, **options})
-        self._fresh.confirm_readers(caller, arguments.id, arguments.source)
+        notes = self._fresh.confirm_readers(caller, arguments.id, arguments.source)
         with self._reading(caller) as (db, view):
-            return fetch(db, view, arguments)
+            return fetch(db, view, arguments, notes)
 
     def status(self, job: str | None = None, *, caller: Caller = OWNER) -> StatusReply:
         arguments = parse(StatusArguments, {"job": job})
@@ -236,6 +236,11 @@ class Engine:
             except NotFoundError as error:
                 raise NotFoundError(f"{error}{'' if caller.is_owner else ' You may forget only your own.'}") from None
         if document:
+            is_named_in_full = document["source"] not in own.foreign or arguments.source == document["full_source"]
+            if not is_named_in_full:
+                raise InvalidInputError(
+                    f"That is a writer's document. To forget it, give the source {document['full_source']}."
+                )
             return forget_document(self._index, stored[document["source"]], document["key"])
         return forget_source(self._index, sources, stored, str(arguments.source), named)
 
@@ -340,7 +345,11 @@ class Engine:
     def sharing(self) -> dict[str, tuple[str, ...]]:
         """The readers of each synced source in view."""
         sources, scope = self._registry.current()
-        return {each.name: each.readers for part in scope if (each := sources.by_id[part.source]).is_synced}
+        return {
+            each.name: self._registry.sharing.declared(each)
+            for part in scope
+            if (each := sources.by_id[part.source]).is_synced
+        }
 
     def hide_secrets(self, text: str) -> str:
         """For whatever else may end up in a log."""

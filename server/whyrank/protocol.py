@@ -1,7 +1,7 @@
 """What a connector is. All that a third party's needs can be imported from here."""
 
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
@@ -46,6 +46,8 @@ class Context:
     has_cursor: Callable[[], bool] = lambda: False
     keep_secret: Callable[[Any], None] = lambda value: None
     """For credentials that the config does not hold. They are found in the value as they would be there."""
+    indexed_readers: Callable[[], Mapping[str, tuple[str, ...] | None]] = dict
+    """Each document's own, by its id."""
 
 
 class Connector:

@@ -115,7 +115,6 @@ class Source:
     location: str
     """A folder's resolved path, or a digest of another source's address. For what ingest added, the path that it is
     tied to, or empty."""
-    readers: tuple[str, ...]
     fingerprint: str
     """Of the settings with which it was read."""
     last_sync: float | None

@@ -126,6 +126,7 @@ class ListEntry(TypedDict):
     id: str
     rank: int
     score: float
+    passed_over: Literal["duplicate", "per_document"] | None
 
 
 class ShownPassage(TypedDict):

@@ -57,6 +57,11 @@ class Settings(Arguments):
             raise ValueError("Give every or cron, not both")
         return self
 
+    @property
+    def has_own_readers(self) -> bool:
+        """Whether its documents can name readers. One that cannot be read again is then kept from all of them."""
+        return False
+
     def address(self) -> Any:
         """What makes it this source and no other. When that changes, it starts anew, and the old one is hidden."""
         return None

@@ -27,6 +27,10 @@ class RowSettings(Settings):
     def id_column(self) -> str:
         return self.id or "id"
 
+    @property
+    def has_own_readers(self) -> bool:
+        return self.readers_column is not None
+
     def named_columns(self) -> dict[str, list[str]]:
         """By the key that names them."""
         single = {"id": self.id_column, "title": self.title, "url_column": self.url_column}
@@ -57,7 +61,7 @@ class RowSettings(Settings):
             modified=Value.of(as_text(modified)).instant if modified else None,
             metadata=others,
             # A record that lacks the key may be one whose readers were not exported, so it stays private.
-            readers=_readers(row.get(self.readers_column, "")) if self.readers_column else None,
+            readers=readers_in(row.get(self.readers_column, "")) if self.readers_column else None,
             version=version,
         )
 
@@ -66,7 +70,7 @@ def id_text(value: object) -> str:
     return bytes(value).hex() if isinstance(value, bytes | memoryview) else as_text(value)
 
 
-def _readers(value: object) -> tuple[str, ...] | None:
+def readers_in(value: object) -> tuple[str, ...] | None:
     if value is None:
         return None
     if isinstance(value, str):

@@ -27,11 +27,14 @@ def launch_command(arguments: list[str]) -> list[str]:
     return [sys.executable, "-P", "-m", "whyrank", "serve", *arguments]
 
 
+def as_typed(words: list[str]) -> str:
+    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+
+
 def entry_for(client: str, command: list[str]) -> Entry:
     server = {"command": command[0], "args": command[1:]}
     if client == "claude-code":
-        join = subprocess.list2cmdline if os.name == "nt" else shlex.join
-        text = join(["claude", "mcp", "add", "whyrank", "--", *command])
+        text = as_typed(["claude", "mcp", "add", "whyrank", "--", *command])
     elif client == "codex":  # JSON's strings and lists of them are valid TOML.
         lines = (f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in server.items())
         text = "\n".join(["[mcp_servers.whyrank]", *lines])

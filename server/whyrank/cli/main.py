@@ -25,7 +25,7 @@ from whyrank.arguments import (
     parse,
 )
 from whyrank.cli import render
-from whyrank.cli.clients import entry_for, launch_command
+from whyrank.cli.clients import as_typed, entry_for, launch_command
 from whyrank.cli.parser import parse_command_line, tool_options
 from whyrank.cli.progress import progress_bar
 from whyrank.cli.render_evaluation import eval_lines, tune_lines
@@ -140,7 +140,8 @@ def _ui(namespace: Namespace) -> None:
     from whyrank.cli.serving import serve_page
 
     with _engine(namespace) as engine:
-        serve_page(engine, namespace.port, opens_browser=not namespace.no_browser)
+        flags = [word for path in namespace.paths for word in ("--in", str(resolve_path(path)))] + _flags(namespace)
+        serve_page(engine, namespace.port, as_typed(flags), opens_browser=not namespace.no_browser)
 
 
 def _token(namespace: Namespace) -> None:
@@ -249,22 +250,26 @@ def _index_for_judgments(namespace: Namespace) -> Any:
 
 def _setup(namespace: Namespace) -> None:
     with _engine(namespace) as engine:
-        arguments = [str(resolve_path(path)) for path in namespace.paths]
-        arguments += [
-            f"--exclude={resolve_path(glob) if '/' in glob.rstrip('/') and os.path.exists(glob) else glob}"
-            for glob in namespace.exclude
-        ]
-        for flag in ("index", "config", "model", "reranker"):
-            if value := getattr(namespace, flag):
-                is_path = flag in ("index", "config") or resolve_path(value).is_dir()
-                arguments += [f"--{flag}", str(resolve_path(value)) if is_path else value]
-        command = launch_command(arguments)
+        command = launch_command([*(str(resolve_path(path)) for path in namespace.paths), *_flags(namespace)])
         entry = entry_for(namespace.client, command)
         print(entry.where, file=sys.stderr)
         _print(namespace, {"command": command[0], "args": command[1:]}, [entry.text])
         with progress_bar() as progress:
             model = engine.load_model(progress)
     print(render.one_line(f"The model {model} is ready."), file=sys.stderr)
+
+
+def _flags(namespace: Namespace) -> list[str]:
+    """For another command to see the same from any folder."""
+    flags = [
+        f"--exclude={resolve_path(glob) if '/' in glob.rstrip('/') and os.path.exists(glob) else glob}"
+        for glob in namespace.exclude
+    ]
+    for flag in ("index", "config", "model", "reranker"):
+        if value := getattr(namespace, flag):
+            is_path = flag in ("index", "config") or resolve_path(value).is_dir()
+            flags += [f"--{flag}", str(resolve_path(value)) if is_path else value]
+    return flags
 
 
 def _engine(namespace: Namespace, **options: Any) -> Engine:

@@ -25,12 +25,12 @@ def serve_team(engine: Engine, address: Address, *, read_only: bool) -> None:
         running.wait()
 
 
-def serve_page(engine: Engine, port: int, *, opens_browser: bool) -> None:
+def serve_page(engine: Engine, port: int, flags: str, *, opens_browser: bool) -> None:
     def announce(link: str) -> None:
         with suppress(OSError):  # Whoever took the first link may have stopped reading.
             print(link, flush=True)
 
-    with serving_owner(engine, port, announce) as running, suppress(KeyboardInterrupt):
+    with serving_owner(engine, port, flags, announce) as running, suppress(KeyboardInterrupt):
         _say("Each link opens the page once. Stop with Ctrl-C.")
         announce(running.url)
         if opens_browser:

@@ -4,12 +4,14 @@ from itertools import pairwise
 from sqlite3 import Row
 
 from whyrank.replies import CompareReply, ExplainReply, ListEntry, ShownPassage, rounded, size_of
-from whyrank.retrieval.excerpts import excerpt, stems_to_show
+from whyrank.retrieval.excerpts import CUT, excerpt, stems_to_show
 from whyrank.retrieval.lookup import location_of, url_of
 from whyrank.retrieval.search import Trace
 from whyrank.text import single_line
 
-EXCERPT_BYTES = 280
+EXCERPT_BYTES = 320
+LONGEST_LEAD = 60
+"""Characters before the first match, so that a narrow column still shows it."""
 
 
 def listed_documents(trace: Trace) -> list[int]:
@@ -38,7 +40,12 @@ def with_lists(explained: ExplainReply, trace: Trace) -> CompareReply:
         **explained,
         lists={
             name: [
-                ListEntry(id=rows[id_]["public_id"], rank=rank, score=rounded(score))
+                ListEntry(
+                    id=rows[id_]["public_id"],
+                    rank=rank,
+                    score=rounded(score),
+                    passed_over=trace.choice.passed_over.get(id_),
+                )
                 for id_, (rank, score) in own.items()
             ]
             for name, own in lists.items()
@@ -74,4 +81,7 @@ def _cut_at(text: str, spans: list[tuple[int, int]]) -> list[str]:
             cuts[-1] = max(cuts[-1], end)
         else:
             cuts += [start, end]
-    return [text[start:end] for start, end in pairwise([*cuts, len(text)])]
+    lead, *rest = [text[start:end] for start, end in pairwise([*cuts, len(text)])]
+    if rest and len(lead) > LONGEST_LEAD:
+        lead = CUT + lead[-LONGEST_LEAD:].split(" ", 1)[-1]
+    return [lead, *rest]

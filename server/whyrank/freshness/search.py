@@ -10,7 +10,7 @@ from typing import TypeAlias
 from whyrank.access import Caller, Part, Scope, View
 from whyrank.arguments import SearchArguments
 from whyrank.durations import in_words
-from whyrank.errors import WhyrankError
+from whyrank.errors import NotFoundError, WhyrankError
 from whyrank.filters import parse_condition
 from whyrank.freshness.deadline import Deadline
 from whyrank.freshness.live import Live
@@ -19,7 +19,7 @@ from whyrank.freshness.rechecks import Rechecks
 from whyrank.indexing.backlog import Backlog
 from whyrank.records import Source
 from whyrank.retrieval.live_lists import Latest, LiveAnswer
-from whyrank.retrieval.lookup import find_document, only_sources, visible_sources
+from whyrank.retrieval.lookup import no_such_document, only_sources, require_document, visible_sources
 from whyrank.retrieval.reranking import Patience
 from whyrank.retrieval.search import Searcher, Trace
 from whyrank.retrieval.status import age_of, source_notes
@@ -86,9 +86,7 @@ class FreshSearch:
         deadline = Deadline(self._registry.config.deadline)
         for condition in arguments.where:  # Before anything is sent to anyone.
             parse_condition(condition)
-        with self._catalog.read() as db:
-            view = only_sources(db, self._registry.view(db, caller), arguments.sources)
-            concerned = view.scope if arguments.sources else self._of_concern(db, view)
+        view, concerned = self._named(caller, arguments, deadline)
         ages = self._pulls.allowed_ages(concerned, arguments.max_age)
         keeping = SHARE_FOR_RECHECKS if self._to_confirm(ages, deadline) else 0
         asked = self._ask_live(view, arguments)
@@ -127,27 +125,48 @@ class FreshSearch:
                 yield trace
                 return
 
-    def confirm_readers(self, caller: Caller, name: str, source: str | None) -> None:
-        """Before a fetch. A source's own max_age bounds how long a reader can go on reading what was taken away."""
+    def confirm_readers(self, caller: Caller, name: str, source: str | None) -> list[str]:
+        """Before a fetch, with notes for it. A source's max_age bounds how long a reader keeps what was taken away."""
         if caller.is_owner or not any(settings.max_age for settings in self._registry.config.sources.values()):
-            return
+            return []
         deadline = Deadline(self._registry.config.deadline)
         with self._catalog.read() as db:
-            view = self._registry.view(db, caller)
-            ages = self._pulls.allowed_ages(self._of_concern(db, view), None)
-        self._pulls.pull(ages, deadline, SHARE_FOR_RECHECKS)
+            ages = self._pulls.allowed_ages(self._of_concern(db, self._registry.view(db, caller)), None)
+        slow = self._pulls.pull(ages, deadline, SHARE_FOR_RECHECKS)
         with self._catalog.read() as db:
-            if found := find_document(db, self._registry.view(db, caller), name, source):
-                self._rechecks.confirm(db, [found[0]["id"]], self._to_confirm(ages, deadline), deadline)
+            view = self._registry.view(db, caller)
+            document, _ = require_document(db, view, name, source)
+            outcome = self._rechecks.confirm(db, [document["id"]], self._to_confirm(ages, deadline), deadline)
+            if outcome.gone:
+                raise no_such_document(name)
+            view = view.within(part for part in view.scope if part.source == document["source"])
+            return self._notes(db, view, ages, slow, deadline) + self._unconfirmed(db, view, outcome.causes)
+
+    def _named(self, caller: Caller, arguments: SearchArguments, deadline: Deadline) -> tuple[View, Scope]:
+        """The sources that the search names, and those that it may have to pull."""
+        with self._catalog.read() as db:
+            view = self._registry.view(db, caller)
+            concerned = self._of_concern(db, view)
+            try:
+                view = only_sources(db, view, arguments.sources)
+                return view, view.scope if arguments.sources else concerned
+            except NotFoundError:
+                if caller.is_owner:
+                    raise
+        # The source may just have been opened to this reader.
+        self._pulls.pull(self._pulls.allowed_ages(concerned, arguments.max_age), deadline)
+        with self._catalog.read() as db:
+            view = only_sources(db, self._registry.view(db, caller), arguments.sources)
+            return view, view.scope
 
     def _of_concern(self, db: Db, view: View) -> Scope:
         """A reader's search neither touches nor waits for a source in which nothing could be theirs."""
         if view.caller.is_owner:
             return view.scope
         sources, scope = self._registry.current(db)
-        names = {name for name, each in self._registry.config.sources.items() if getattr(each, "readers_column", None)}
-        by_row = {source.id for source in sources.by_id.values() if source.origin == "config" and source.name in names}
-        wanted = by_row.union(view.sources)
+        configured = (source for source in sources.by_id.values() if source.origin == "config")
+        wanted = {source.id for source in configured if self._registry.settings(source).has_own_readers}
+        wanted.update(view.sources)
         return tuple(part for part in scope if part.source in wanted)
 
     def _unlocked(self) -> SyncOptions:
@@ -172,18 +191,13 @@ class FreshSearch:
         return []
 
     def _ask_live(self, view: View, arguments: SearchArguments) -> list[tuple[Source, Future[LiveAnswer]]]:
-        """A query goes to a third party only if the config or the search says so, and never for a stranger to it."""
         if not self._registry.config.sources:
             return []
         sources, asked = self._registry.current()[0].by_id, []
         limit = min(max(arguments.limit, FEWEST_LIVE), MOST_LIVE)
         for part in view.scope:
             source = sources.get(part.source)
-            if (
-                source
-                and self._registry.is_asked_live(source, arguments.sources)
-                and view.caller.is_among(source.readers)
-            ):
+            if source and self._registry.is_asked_live(source, arguments.sources, view.caller):
                 asked.append((source, self._live.ask(source, part, arguments.query.strip(), limit, self._unlocked())))
         return asked
 

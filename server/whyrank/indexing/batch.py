@@ -71,6 +71,23 @@ class Batch:
         self._has_changes |= bool(audiences)
         return len(audiences)
 
+    def seal(self, source: int, documents: Iterable[int]) -> None:
+        """Leave them to the owner until they are next read, since their readers are no longer known."""
+        rows = self.db.execute(
+            "SELECT d.id, audience FROM documents AS d JOIN audiences AS a ON a.id = audience"
+            " WHERE d.id IN (SELECT value FROM json_each(?)) AND readers != '[]'",
+            (as_json(documents),),
+        ).fetchall()
+        if rows:
+            ids, among = as_json(id_ for id_, _ in rows), "IN (SELECT value FROM json_each(?))"
+            sealing = f"UPDATE documents SET audience = ?, version = '', digest = x'' WHERE id {among}"
+            self.db.execute(sealing, (self._audience(source, ()), ids))
+            self.db.execute(
+                f"INSERT INTO keyword_queue (passage) SELECT id FROM passages WHERE document {among}", (ids,)
+            )
+            self._vacated_audiences.update(audience for _, audience in rows)
+            self._has_changes = True
+
     def remove_source(self, source: int) -> int:
         removed = self.remove(id_ for (id_,) in self.db.execute("SELECT id FROM documents WHERE source = ?", (source,)))
         self.db.execute("DELETE FROM sources WHERE id = ?", (source,))

@@ -16,7 +16,7 @@ SPARE_BYTES = 40
 """For the location and the offsets, which are known last."""
 
 
-def fetch(db: Db, view: View, arguments: FetchArguments) -> FetchReply:
+def fetch(db: Db, view: View, arguments: FetchArguments, notes: list[str]) -> FetchReply:
     document, passage = require_document(db, view, arguments.id, arguments.source)
     reply = FetchReply(
         id=arguments.id,
@@ -32,9 +32,11 @@ def fetch(db: Db, view: View, arguments: FetchArguments) -> FetchReply:
     )
     if document["writer"]:
         reply["writer"] = document["writer"]
+    if notes:
+        reply["notes"] = notes
     budget = arguments.max_tokens * BYTES_A_TOKEN
     if size_of(reply["metadata"]) > budget // 2:
-        reply["metadata"], reply["notes"] = {}, ["The metadata was left out to fit max_tokens; raise it."]
+        reply["metadata"], reply["notes"] = {}, [*notes, "The metadata was left out to fit max_tokens; raise it."]
     room = max(LEAST_PAGE_BYTES, budget - size_of(reply) - SPARE_BYTES)
     offset = arguments.offset or 0
     if passage and arguments.offset is None:

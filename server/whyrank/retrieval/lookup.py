@@ -67,25 +67,41 @@ def field_names(db: Db, view: View) -> list[str]:
 
 def on_known_fields(db: Db, view: View, conditions: Sequence[Condition]) -> tuple[Condition, ...]:
     """A name that no field has as it is written stands for the one that differs only in case."""
-    unknown = [condition.field for condition in conditions if not _has_field(db, view, condition.field)]
-    known = {name.casefold(): name for name in field_names(db, view)} if unknown else {}
-    if missing := [name for name in unknown if name.casefold() not in known]:
+    trusted = view.within(part for part in view.scope if part.source not in view.foreign)
+    meant = {condition.field: "" for condition in conditions}
+    for each in (trusted, view) if view.foreign else (view,):
+        meant |= {name: name for name, field in meant.items() if not field and _has_field(db, each, name)}
+        known = {} if all(meant.values()) else {name.casefold(): name for name in field_names(db, each)}
+        meant = {name: field or known.get(name.casefold(), "") for name, field in meant.items()}
+    if missing := [name for name, field in meant.items() if not field]:
         raise InvalidInputError(f"Unknown field {choices(missing)}. Valid ones: {choices(field_names(db, view))}.")
-    return tuple(replace(c, field=known[c.field.casefold()]) if c.field in unknown else c for c in conditions)
+    return tuple(replace(condition, field=meant[condition.field]) for condition in conditions)
 
 
 def find_document(db: Db, view: View, name: str, source: str | None) -> tuple[Row, Row | None] | None:
     """The document with this passage id, id, URL or path; and the passage, if it was one that was named."""
-    visible = in_view(only_sources(db, view, [source] if source else []))
-    relative = name.removeprefix("./")
-    spellings = [normalize(form, prefix + relative) for form in ("NFC", "NFD") for prefix in ("", *view.prefixes)]
+    documents = _documents_named(db, only_sources(db, view, [source] if source else []), view.prefixes, name)
+    documents = [found for found in documents if found["source"] in view.indexed.sources] or documents
+    documents = [found for found in documents if found["source_name"] == source] or documents
+    if len(documents) > 1:
+        listed = choices(f"{document['key']} in {document['source_name']}" for document in documents)
+        raise InvalidInputError(f"{name!r} fits several documents: {listed}. Give the id and its source.")
+    if not documents:
+        return None
+    named = "SELECT * FROM passages WHERE public_id = ? AND document = ?"
+    return documents[0], db.execute(named, (name, documents[0]["id"])).fetchone()
+
+
+def _documents_named(db: Db, view: View, prefixes: Sequence[str], name: str) -> list[Row]:
+    """By the first way of naming that fits. Another writer's come last, since they can claim any id or URL."""
+    visible, relative = in_view(view), name.removeprefix("./")
+    spellings = [normalize(form, prefix + relative) for form in ("NFC", "NFD") for prefix in ("", *prefixes)]
+    by_id, foreign = Sql("d.key = ?", (name,)), list[Row]()
     for naming in (
         Sql("d.id IN (SELECT document FROM passages WHERE public_id = ?)", (name,)),
-        Sql("d.key = ?", (name,)),
+        by_id,
         Sql("d.key IN (SELECT value FROM json_each(?))", (as_json(spellings),)),
-        Sql(
-            "d.url IN (?, ?)", (name, _file_url(name) if view.caller.is_owner else name)
-        ),  # Only they may probe the disk.
+        Sql("d.url IN (?, ?)", (name, _file_url(name) if view.caller.is_owner else name)),  # It looks at the disk.
     ):
         wanted = all_of([visible, naming])
         documents = db.execute(
@@ -93,21 +109,20 @@ def find_document(db: Db, view: View, name: str, source: str | None) -> tuple[Ro
             f" WHERE {wanted.text}",
             wanted.parameters,
         ).fetchall()
-        documents = [found for found in documents if found["source"] in view.indexed.sources] or documents
-        documents = [found for found in documents if found["source_name"] == source] or documents
-        if len(documents) > 1:
-            listed = choices(f"{document['key']} in {document['source_name']}" for document in documents)
-            raise InvalidInputError(f"{name!r} fits several documents: {listed}. Give the id and its source.")
-        if documents:
-            named = "SELECT * FROM passages WHERE public_id = ? AND document = ?"
-            return documents[0], db.execute(named, (name, documents[0]["id"])).fetchone()
-    return None
+        if trusted := [found for found in documents if found["source"] not in view.foreign]:
+            return documents if naming is by_id else trusted
+        foreign = foreign or documents
+    return foreign
 
 
 def require_document(db: Db, view: View, name: str, source: str | None) -> tuple[Row, Row | None]:
     if found := find_document(db, view, name, source):
         return found
-    raise NotFoundError(
+    raise no_such_document(name)
+
+
+def no_such_document(name: str) -> NotFoundError:
+    return NotFoundError(
         f"No passage or document has the id {name!r}. Copy it from a hit; if the text changed, search again."
     )
 

@@ -86,9 +86,10 @@ def source_notes(db: Db, view: View, *, with_errors: bool = True) -> list[str]:
             age = age_of(source) or " It has never been read to its end." * is_synced
             notes.append(f"The source {source.name} is failing: {source.error}{age}")
         if source.id in withheld:
+            advice = " If that was meant, run `whyrank ingest --confirm-deletions`." * view.caller.is_owner
             notes.append(
                 f"{counted(withheld[source.id], 'document')} of {source.name} vanished at once, and their deletion is "
-                "withheld. If that was meant, run `whyrank ingest --confirm-deletions`."
+                f"withheld.{advice}"
             )
     return notes
 

@@ -15,6 +15,7 @@ MIGRATIONS = {
     ],
     3: [
         "ALTER TABLE sources ADD COLUMN writer TEXT NOT NULL DEFAULT ''",
+        "ALTER TABLE sources DROP COLUMN readers",  # They are read from the config.
         "CREATE TABLE audiences (id INTEGER PRIMARY KEY AUTOINCREMENT,"
         " source INTEGER NOT NULL REFERENCES sources ON DELETE CASCADE, readers TEXT NOT NULL,"
         " UNIQUE (source, readers))",

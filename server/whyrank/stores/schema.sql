@@ -20,7 +20,6 @@ CREATE TABLE sources (
     type TEXT NOT NULL,
     origin TEXT NOT NULL,
     location TEXT NOT NULL,
-    readers TEXT NOT NULL DEFAULT '[]',
     last_sync REAL,                                 -- When the last sync that succeeded began.
     last_full_sync REAL,                            -- The same, of one that could miss nothing.
     error TEXT,

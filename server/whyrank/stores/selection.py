@@ -15,12 +15,17 @@ class Sql(NamedTuple):
     parameters: tuple[object, ...] = ()
 
 
-def view_of(db: Db, caller: Caller, sources: Mapping[int, Source], scope: Scope) -> View:
-    """A reader sees a source as its writer, as one of its readers, or through a document that names them."""
+def view_of(
+    db: Db, caller: Caller, sources: Mapping[int, Source], scope: Scope, shared: Mapping[int, tuple[str, ...]]
+) -> View:
+    """A reader sees a source as its writer, as one of its readers, or through a document that names them.
+
+    `shared` has the readers of each source that is open to any.
+    """
     audiences: dict[int, list[int]] = {}
     if not caller.is_owner:
         own = [id_ for id_, source in sources.items() if source.writer == caller.name]
-        inherited = [id_ for id_, source in sources.items() if caller.is_among(source.readers)]
+        inherited = [id_ for id_, readers in shared.items() if readers and caller.is_among(readers)]
         audiences = {id_: [] for id_ in sorted(own + inherited)}
         for source, audience in db.execute(
             "SELECT source, id FROM audiences WHERE source IN (SELECT value FROM json_each(?))"
@@ -31,11 +36,12 @@ def view_of(db: Db, caller: Caller, sources: Mapping[int, Source], scope: Scope)
             (as_json(own), as_json(inherited), as_json(caller.principals)),
         ):
             audiences.setdefault(source, []).append(audience)
-        scope = tuple(part for part in scope if part.source in audiences)
+        scope = tuple(part for part in scope if part.source in audiences and part.source in shared)
     seen = [sources[id_] for id_ in {part.source for part in scope}]
     names = Counter(source.name for source in seen)
     namesakes = frozenset(source.id for source in seen if source.writer and names[source.name] > 1)
-    return View(caller, scope, tuple((source, tuple(ids)) for source, ids in audiences.items()), namesakes)
+    foreign = frozenset(source.id for source in seen if source.writer not in ("", caller.writer))
+    return View(caller, scope, tuple((source, tuple(ids)) for source, ids in audiences.items()), namesakes, foreign)
 
 
 def in_view(view: View) -> Sql:

@@ -12,7 +12,7 @@ from whyrank.stores.catalog import Db, as_json, bump
 def all_sources(db: Db, only: Iterable[int] | None = None) -> dict[int, Source]:
     wanted = "" if only is None else f"WHERE id IN ({', '.join(map(str, only))})"
     rows = db.execute(f"SELECT {', '.join(Source.__slots__)} FROM sources {wanted} ORDER BY id")
-    return {row["id"]: Source(**{**row, "readers": tuple(json.loads(row["readers"]))}) for row in rows}
+    return {row["id"]: Source(*row) for row in rows}
 
 
 def stored_cursor(db: Db, source: int) -> Any:
@@ -47,9 +47,12 @@ def change_source(db: Db, source: int, **columns: str | float | None) -> None:
     bump(db, "source")
 
 
-def set_readers(db: Db, source: int, readers: tuple[str, ...]) -> None:
-    change_source(db, source, readers=as_json(readers))
-    bump(db, "document")
+def own_readers(db: Db, source: int) -> dict[str, tuple[str, ...] | None]:
+    """By id, of each document that the source is known to have."""
+    lists = db.execute("SELECT id, readers FROM audiences WHERE source = ?", (source,))
+    audiences = {id_: None if text == "null" else tuple(json.loads(text)) for id_, text in lists}
+    rows = db.execute("SELECT key, audience FROM documents WHERE +source = ? AND NOT withheld", (source,))
+    return {key: audiences[audience] for key, audience in rows}
 
 
 def added_paths(db: Db) -> dict[Path, tuple[str, ...]]:

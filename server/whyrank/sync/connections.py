@@ -14,7 +14,7 @@ from whyrank.protocol import Connector, Context
 from whyrank.records import Source
 from whyrank.secrecy import Secrets
 from whyrank.stores.index import Index
-from whyrank.stores.sources import added_urls, stored_cursor
+from whyrank.stores.sources import added_urls, own_readers, stored_cursor
 from whyrank.sync.registry import Registry
 from whyrank.text import single_line, whole
 
@@ -89,6 +89,7 @@ class Connections:
             partial(self._indexed_ids, source),
             partial(self._has_cursor, source),
             self._registry.config.secrets.add_from,
+            partial(self._indexed_readers, source),
         )
 
     def _version_of(self, source: Source, key: str) -> str:
@@ -107,6 +108,10 @@ class Connections:
     def _indexed_ids(self, source: Source) -> list[str]:
         with self._index.catalog.read() as db:
             return [key for (key,) in db.execute("SELECT key FROM documents WHERE source = ?", (source.id,))]
+
+    def _indexed_readers(self, source: Source) -> dict[str, tuple[str, ...] | None]:
+        with self._index.catalog.read() as db:
+            return own_readers(db, source.id)
 
     def _has_cursor(self, source: Source) -> bool:
         with self._index.catalog.read() as db:

@@ -6,7 +6,7 @@ from whyrank.stores.catalog import Db, as_json, bump
 FEWEST_WITHHELD = 20
 
 
-def remove_vanished(batch: Batch, source: int, vanished: list[int], is_confirmed: bool) -> int:
+def remove_vanished(batch: Batch, source: int, vanished: list[int], is_confirmed: bool, has_own_readers: bool) -> int:
     """What was withheld before stays so, and does not hold up the ordinary deletions that come later."""
     if not vanished:
         return 0
@@ -21,6 +21,7 @@ def remove_vanished(batch: Batch, source: int, vanished: list[int], is_confirmed
         if 2 * len(vanished) > total:
             withhold = "UPDATE documents SET withheld = 1, version = '' WHERE id IN (SELECT value FROM json_each(?))"
             db.execute(withhold, (as_json(vanished),))
+            batch.seal(source, vanished if has_own_readers else ())
             return 0
     return batch.remove(vanished)
 

@@ -54,7 +54,7 @@ class Intake:
     ) -> None:
         self._means, self._source, self._connector, self._options = means, source, connector, options
         self._index, self._has_lock = means.index, has_lock
-        self._started = time.time()
+        self._started, self._has_own_readers = time.time(), connector.settings.has_own_readers
         self._passage_tokens = passage_tokens(self._index)
         self._unread: dict[str, str] = {}
         self._extracting = deque[Future[Document | Skipped]]()
@@ -240,6 +240,8 @@ class Intake:
                         "INSERT OR REPLACE INTO skipped VALUES (?, ?, ?, ?)", (source, key, item.version, item.reason)
                     )
                     removed += 0 if item.failed or not self.may_remove(key) else batch.remove(self._ids(db, [key]))
+                    if item.failed and self._has_own_readers:
+                        batch.seal(source, self._ids(db, [key]))
                 elif key not in forgotten:
                     db.execute("DELETE FROM skipped WHERE source = ? AND key = ?", (source, key))
                     outcomes.append(batch.put(source, item))
@@ -262,7 +264,8 @@ class Intake:
         batch.db.executemany(
             "DELETE FROM skipped WHERE source = ? AND key = ?", [(self._source.id, key) for key in keys]
         )
-        return remove_vanished(batch, self._source.id, self._ids(batch.db, keys), self._options.confirm_deletions)
+        ids, is_confirmed = self._ids(batch.db, keys), self._options.confirm_deletions
+        return remove_vanished(batch, self._source.id, ids, is_confirmed, self._has_own_readers)
 
     def _may_write(self, db: Db, key: str) -> bool:
         if self._has_lock:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
@@ -11,7 +11,6 @@ from whyrank.config import Config, connector_class
 from whyrank.connectors.folder import FolderConnector, FolderSettings, Tree
 from whyrank.connectors.web import AddedPages
 from whyrank.errors import InvalidInputError
-from whyrank.extraction.formats import EXTRACTION_VERSION
 from whyrank.paths import resolve_path
 from whyrank.protocol import Connector
 from whyrank.records import Source
@@ -20,6 +19,7 @@ from whyrank.stores import sources as stored
 from whyrank.stores.catalog import Db, read_state
 from whyrank.stores.index import Index
 from whyrank.stores.selection import view_of
+from whyrank.sync.sharing import Sharing, fingerprint_of
 
 MOST_SOURCES_A_WRITER = 100
 
@@ -74,8 +74,7 @@ class Registry:
         readers: tuple[str, ...],
         whole_index: bool,
     ) -> None:
-        """`readers` are those of the paths. They are not stored, so no other server shares more than it was told to."""
-        self._readers = readers
+        self.sharing = Sharing(config, readers)
         self._index, self.config = index, config
         self.paths, self._whole_index = paths, whole_index
         self._excludes = [(path, _globs_for(path, exclude)) for path in paths]
@@ -83,7 +82,7 @@ class Registry:
         self._locations = {(name, wanted.location()) for name, wanted in config.sources.items()}
         self._fingerprints: dict[int, str] = {}
         self._cached: tuple[int, Sources, Scope] | None = None
-        self.add_configured(sets_readers=True)
+        self.add_configured()
         if not whole_index:
             self.register(paths)
 
@@ -99,8 +98,7 @@ class Registry:
         return cached[1:]
 
     def view(self, db: Db, caller: Caller) -> View:
-        sources, scope = self.current(db)
-        return view_of(db, caller, sources.by_id, scope)
+        return self._view(db, caller, *self.current(db))
 
     def scope(self) -> Scope:
         return self.current()[1]
@@ -145,7 +143,7 @@ class Registry:
     def inline_source(self, db: Db, name: str, caller: Caller) -> Source:
         """The caller's own, made if it is new. It is tied to the first path, so that other projects do not see it."""
         sources = self._sources(db)
-        seen = [sources.by_id[id_] for id_ in view_of(db, caller, sources.by_id, self._scope(db, sources)).sources]
+        seen = [sources.by_id[id_] for id_ in self._view(db, caller, sources, self._scope(db, sources)).sources]
         own = [source for source in seen if not source.is_synced and source.writer == caller.writer]
         for source in own:
             if source.name == name and (source.location == self._tie or source.writer):
@@ -182,9 +180,11 @@ class Registry:
             return FolderConnector
         return AddedPages if source.origin == "url" else connector_class(source.type)
 
-    def is_asked_live(self, source: Source, named: Sequence[str]) -> bool:
+    def is_asked_live(self, source: Source, named: Sequence[str], caller: Caller) -> bool:
+        """A query goes to a third party only if the config or the search says so, and never for a stranger to it."""
         has_own_search = source.is_remote and self.connector_class(source).can("search")
-        return has_own_search and (self.settings(source).live or source.name in named)
+        is_wanted = has_own_search and (self.settings(source).live or source.name in named)
+        return is_wanted and caller.is_among(self.sharing.readers([source]).get(source.id, ()))
 
     def can_recheck(self, source: Source) -> bool:
         kind = self.connector_class(source)
@@ -193,7 +193,7 @@ class Registry:
     def fingerprint(self, source: Source) -> str:
         """Kept, since the scheduler asks on every tick."""
         if source.id not in self._fingerprints:
-            self._fingerprints[source.id] = f"{EXTRACTION_VERSION}/{self.settings(source).fingerprint()}"
+            self._fingerprints[source.id] = fingerprint_of(self.settings(source))
         return self._fingerprints[source.id]
 
     def is_superseded(self, source: Source) -> bool:
@@ -211,6 +211,10 @@ class Registry:
         assert isinstance(settings, FolderSettings)
         return Tree(source.path, settings.globs(), reserved, source.type == "file")
 
+    def _view(self, db: Db, caller: Caller, sources: Sources, scope: Scope) -> View:
+        shared = {} if caller.is_owner else self.sharing.readers(sources.by_id.values())
+        return view_of(db, caller, sources.by_id, scope, shared)
+
     def _is_covered(self, sources: Sources, path: Path) -> bool:
         """A path that its folder leaves out, such as an ignored one, becomes a source of its own when named."""
         owner = sources.owner_of(path)
@@ -219,9 +223,7 @@ class Registry:
         return not os.path.lexists(path) or not self.tree(owner, sources).leaves_out(id_within(owner, path))
 
     def _sources(self, db: Db) -> Sources:
-        every = (
-            replace(s, readers=self._readers) if s.origin == "path" else s for s in stored.all_sources(db).values()
-        )
+        every = stored.all_sources(db).values()
         return Sources({s.id: s for s in every if s.origin != "config" or (s.name, s.location) in self._locations})
 
     def _scope(self, db: Db, sources: Sources) -> Scope:
@@ -242,28 +244,22 @@ class Registry:
         parts = [self._whole(s) for s in sources.by_id.values() if s.origin == "config" or not s.location]
         return _without_overlaps(parts + [part for path in added for part in sources.parts_at(path, added.items())])
 
-    def add_configured(self, *, sets_readers: bool = False) -> None:
-        """A configured source is its name and its address, so another config's namesake is another source.
-
-        Readers are set only from a config that was just read, or an old server could give revoked access back.
-        """
+    def add_configured(self) -> None:
+        """A configured source is its name and its address, so another config's namesake is another source."""
 
         def stored_as(db: Db, name: str) -> Source | None:
             return next((s for s in self._sources(db).by_id.values() if s.origin == "config" and s.name == name), None)
 
         for name, wanted in self.config.sources.items():
             with self._index.catalog.read() as db:
-                if (source := stored_as(db, name)) and (source.readers == tuple(wanted.readers) or not sets_readers):
+                if stored_as(db, name):
                     continue
             with self._index.catalog.write() as db:
                 for namesake in stored.all_sources(db).values():
                     if namesake.name == name and namesake.origin in ("path", "url"):
                         stored.change_source(db, namesake.id, name=_free_name(db, name))
-                source = stored_as(db, name)
-                source_id = (
-                    source.id if source else stored.add_source(db, name, wanted.type, "config", wanted.location())
-                )
-                stored.set_readers(db, source_id, tuple(wanted.readers))
+                if not stored_as(db, name):
+                    stored.add_source(db, name, wanted.type, "config", wanted.location())
 
 
 def id_within(source: Source, path: Path) -> str:

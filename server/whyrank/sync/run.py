@@ -94,7 +94,8 @@ class Sync:
 
     def _sweep(self, absent: list[int], intake: Intake) -> None:
         """What is now left out on purpose goes at once, and what could not be looked at stays."""
-        left_out, vanished = [], []
+        left_out, vanished, unread = [], [], []
+        has_own_readers = self._connector.settings.has_own_readers
         with self._catalog.read() as db:
             query = "SELECT id, key FROM documents WHERE id IN (SELECT value FROM json_each(?))"
             for id_, key in db.execute(query, (as_json(absent),)):
@@ -104,9 +105,14 @@ class Sync:
                     vanished.append(id_)
                 elif not any(skipped.failed for skipped in above):
                     left_out.append(id_)
-        if left_out or vanished:
+                elif has_own_readers:
+                    unread.append(id_)
+        if left_out or vanished or unread:
             with writing(self._means.index) as batch:
-                removed = remove_vanished(batch, self._source.id, vanished, self._options.confirm_deletions)
+                batch.seal(self._source.id, unread)
+                removed = remove_vanished(
+                    batch, self._source.id, vanished, self._options.confirm_deletions, has_own_readers
+                )
                 self._options.report.removed += removed + batch.remove(left_out)
 
     def _counts(self) -> tuple[int, int]:

@@ -117,8 +117,7 @@ class Syncer:
             parts = [Part(source.id)]
         fingerprint = self._registry.fingerprint(source)
         if source.fingerprint != fingerprint or options.rereads:
-            with self._index.catalog.write() as db:
-                start_over(db, source.id, fingerprint)
+            self._start_over(source, fingerprint)
         taken_over = (
             _taken_over(sources, source, connector.tree, parts) if isinstance(connector, FolderConnector) else []
         )
@@ -128,6 +127,18 @@ class Syncer:
             with self._index.lock(f"source-{inner.id}"), writing(self._index) as batch:
                 batch.remove_source(inner.id)
         return is_complete and any(part.is_whole for part in parts)
+
+    def _start_over(self, source: Source, fingerprint: str) -> None:
+        if source.fingerprint not in ("", fingerprint) and self._registry.settings(source).has_own_readers:
+            with writing(self._index) as batch:  # Under the old settings, their readers may not have been read.
+                inheriting = batch.db.execute(
+                    "SELECT id FROM documents WHERE audience IN"
+                    " (SELECT id FROM audiences WHERE source = ? AND readers = 'null')",
+                    (source.id,),
+                )
+                batch.seal(source.id, [id_ for (id_,) in inheriting])
+        with self._index.catalog.write() as db:
+            start_over(db, source.id, fingerprint)
 
     def _failure(self, source: Source, error: Exception, options: SyncOptions) -> dict[str, str | float | None]:
         retry_after = error.retry_after if isinstance(error, SourceError) else None

@@ -75,12 +75,12 @@ def team_app(engine: Engine, url: str, *, read_only: bool) -> ASGIApp:
     return CORSMiddleware(app, settings.origins, ["*"], ["*"], expose_headers=["WWW-Authenticate", "Retry-After"])
 
 
-def owner_app(engine: Engine, keys: OwnerKeys) -> ASGIApp:
-    """For `whyrank ui`: it takes no other token, and changes nothing."""
+def owner_app(engine: Engine, keys: OwnerKeys, flags: str) -> ASGIApp:
+    """For `whyrank ui`: it takes no other token, and changes nothing. `flags` give another command the same view."""
 
     async def open_session(request: Request) -> Response:
         if token := keys.exchange(request.headers.get("authorization", "").removeprefix("Bearer ")):
-            return as_json({"token": token})
+            return as_json({"token": token, "flags": flags})
         return refusal(request.scope, 401, "This link has been used. The terminal that runs whyrank ui has a new one.")
 
     guarded = _behind_tokens(_api_routes(engine, read_only=True), keys.identify, HttpSettings(), None)

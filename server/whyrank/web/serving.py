@@ -48,7 +48,7 @@ def serving_team(engine: Engine, address: Address, *, read_only: bool = False) -
 
 
 @contextmanager
-def serving_owner(engine: Engine, port: int, on_next_link: Callable[[str], None]) -> Iterator[Running]:
+def serving_owner(engine: Engine, port: int, flags: str, on_next_link: Callable[[str], None]) -> Iterator[Running]:
     """Its `url` opens the page once, as the owner. Closes the engine when it ends."""
     keys = OwnerKeys(lambda key: on_next_link(link(key)))
 
@@ -56,7 +56,7 @@ def serving_owner(engine: Engine, port: int, on_next_link: Callable[[str], None]
         return f"{running.url}/#key={key}"
 
     with _serving(
-        engine, Address.parse(f"{LOOPBACK}:{port}"), HttpSettings(), lambda url: owner_app(engine, keys)
+        engine, Address.parse(f"{LOOPBACK}:{port}"), HttpSettings(), lambda url: owner_app(engine, keys, flags)
     ) as running:
         yield replace(running, url=link(keys.key))
 

@@ -1,15 +1,14 @@
 """The rows of a query, through SQLAlchemy, in transactions that cannot write."""
 
 import hashlib
-from collections import Counter
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import islice
 from typing import Any
 
 from whyrank.arguments import Name
-from whyrank.connectors.rows import RowSettings, id_text
+from whyrank.connectors.rows import RowSettings, id_text, readers_in
 from whyrank.connectors.sql.table import EMPTY_ID, Row, Table, from_text
 from whyrank.errors import choices
 from whyrank.paths import resolve_path
@@ -56,28 +55,27 @@ class SqlConnector(Connector):
             if not self.settings.cursor:
                 yield from map(self._document, table.rows())
             elif not self.context.has_cursor():
-                start = [None, None, with_id, self._by_readers(table)]
-                last = yield from self._with_checkpoints(table.rows(order=table.cursor), start)
+                last = yield from self._with_checkpoints(table.rows(order=table.cursor), [None, None, with_id])
                 yield Checkpoint(last if last[0] else None)
             else:
                 yield from map(self._entry, table.rows(names=self._told(table)))
 
     def changes(self, cursor: list[Any]) -> Iterator[Found | Checkpoint]:
-        """`cursor` is the last value with its type, and the number of rows that there were, in all and by readers."""
-        kind, value, rows_before, *readers_before = cursor
+        """`cursor` is the last value with its type, and the number of rows that there were."""
+        kind, value, rows_before = cursor
         with self._reading() as table:
             since, newest_first = table.untyped(from_text(kind, value)), table.cursor.desc()
             rows, newer = table.count(), table.count(table.cursor > since)
-            readers, newer_readers = self._by_readers(table), self._by_readers(table, table.cursor > since)
             yield from map(self._document, table.rows(table.cursor <= since, newest_first, OVERLAP_ROWS))
             versions = table.rows(table.cursor <= since, newest_first, OVERLAP_VERSIONS, self._told(table))
             yield from map(self._entry, islice(versions, OVERLAP_ROWS, None))
+            yield from self._with_other_readers(table, (table.cursor <= since) | table.cursor.is_(None))
             # More old rows than there were means one that came late. Far fewer is a deletion to be judged whole.
             is_suspect = rows - newer > rows_before or 2 * rows < rows_before
-            # More old rows for some readers means a change of readers that left the cursor standing.
-            is_suspect |= bool(readers - newer_readers - Counter(*readers_before))
-            last = yield from self._with_checkpoints(table.rows(table.cursor > since, table.cursor), cursor)
-            yield Checkpoint([*last[:2], rows, readers], rows, is_suspect)
+            last = yield from self._with_checkpoints(
+                table.rows(table.cursor > since, table.cursor), [kind, value, rows_before]
+            )
+            yield Checkpoint([*last[:2], rows], rows, is_suspect)
 
     def read_many(self, ids: Sequence[str]) -> Iterator[Found]:
         with self._reading() as table:
@@ -105,13 +103,19 @@ class SqlConnector(Connector):
         for done, row in enumerate(rows, 1):
             yield self._document(row)
             if (value := row[self.settings.cursor or ""]) is not None:
-                last = [type(value).__name__, repr(value) if isinstance(value, float) else id_text(value), *last[2:]]
+                last = [type(value).__name__, repr(value) if isinstance(value, float) else id_text(value), last[2]]
             if last[0] and not done % ROWS_A_CHECKPOINT:
                 yield Checkpoint(last)
         return last
 
-    def _by_readers(self, table: Table, *conditions: Any) -> Counter[str]:
-        return table.tally(self.settings.readers_column, *conditions) if self.settings.readers_column else Counter()
+    def _with_other_readers(self, table: Table, condition: Any) -> Iterator[Entry]:
+        """A change of readers may leave the cursor standing, and must not wait for a listing."""
+        if column := self.settings.readers_column:
+            indexed, known = self.context.indexed_readers(), cache(readers_in)
+            for id_, value in table.values([self.settings.id_column, column], condition):
+                key, readers = id_text(id_) or EMPTY_ID, (known if isinstance(value, str) else readers_in)(value)
+                if indexed.get(key, readers) != readers:
+                    yield Entry(key, "")
 
     def _counted(self, table: Table) -> tuple[int, int]:
         """All rows, and those with an id."""

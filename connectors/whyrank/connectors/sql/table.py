@@ -2,8 +2,6 @@
 
 import pickle
 import tempfile
-import zlib
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import date, datetime
@@ -15,7 +13,6 @@ from uuid import UUID
 from whyrank.connectors.rows import RowSettings
 
 ROWS_A_FETCH = 1000
-TALLY_BUCKETS = 4096
 EMPTY_ID = "(empty)"
 FROM_TEXT: dict[str, Callable[[str], Any]] = {
     "int": int,
@@ -46,26 +43,22 @@ class Table:
         self, condition: Any = None, order: Any = None, limit: int | None = None, names: Sequence[str] = ()
     ) -> Iterator[Row]:
         names = names or self.names
+        return (dict(zip(names, values, strict=True)) for values in self.values(names, condition, order, limit))
+
+    def values(
+        self, names: Sequence[str], condition: Any = None, order: Any = None, limit: int | None = None
+    ) -> Iterator[Sequence[Any]]:
         select = self._select(*map(self._sql.column, names)).where(self._id.is_not(None)).order_by(order).limit(limit)
         select = select if condition is None else select.where(condition)
         with self._connection.execute(select.execution_options(yield_per=ROWS_A_FETCH)) as result:
             parts = result.partitions()
             for part in _spooled(parts) if self._connection.dialect.name == "sqlite" else parts:
-                yield from (dict(zip(names, values, strict=True)) for values in part)
+                yield from part
 
     def count(self, *conditions: Any) -> int:
         return int(
             self._connection.execute(self._select(self._sql.func.count(self._id)).where(*conditions)).scalar_one()
         )
-
-    def tally(self, column: str, *conditions: Any) -> Counter[str]:
-        """How many rows have each value, under a short hash of it, so that a cursor can hold all of them."""
-        value = self._sql.cast(self._sql.column(column), self._sql.String)
-        select = self._select(value, self._sql.func.count(self._id)).where(*conditions).group_by(value)
-        tally = Counter[str]()
-        for text, count in self._connection.execute(select):
-            tally[str(zlib.crc32(ascii(text).encode()) % TALLY_BUCKETS)] += count
-        return tally
 
     def counts(self) -> tuple[int, int, int]:
         """Of all rows, of those with an id, and of different ids."""

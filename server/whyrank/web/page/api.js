@@ -39,7 +39,7 @@ export async function signIn(token) {
 
 // Reloading leaves nothing of what was shown.
 export function signOut(reason = "") {
-  sessionStorage.removeItem("token");
+  for (const name of ["token", "query"]) sessionStorage.removeItem(name);
   sessionStorage.reason = reason;
   location.reload();
 }
@@ -49,7 +49,7 @@ export async function resume() {
   const reason = sessionStorage.reason;
   sessionStorage.removeItem("reason");
   if (key) history.replaceState(null, "", location.pathname);
-  const token = key ? (await request("session", key, {})).token : sessionStorage.token;
-  if (token) return signIn(token);
+  if (key) Object.assign(sessionStorage, await request("session", key, {}));
+  if (sessionStorage.token) return signIn(sessionStorage.token);
   throw new Refusal(401, reason ?? "");
 }

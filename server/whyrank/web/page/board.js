@@ -6,16 +6,18 @@ import { relevanceButton } from "./judgments.js";
 import { bar, legend, scaleOf } from "./parts.js";
 
 const COLUMNS = ["keyword", "fused", "vector"];
+const PASSED_OVER = { duplicate: "copy of a hit", per_document: "has better passages" };
 const MOVE_MS = 260;
 const ANCHOR_PX = 22;
 const board = byId("board");
 const cardsOf = (column) => [...byId(`${column}-list`).querySelectorAll(".card")];
 const cardIn = (column, id) => cardsOf(column).find((card) => card.dataset.id === id);
 let lit = null;
+let lastFocused;
 
 export function showBoard(query, limit, reply) {
   const before = new Map(cardsOf("fused").map((card) => [card.dataset.id, card.offsetTop]));
-  const focused = document.activeElement.closest(".card")?.dataset;
+  const hadFocus = board.contains(document.activeElement);
   const hits = new Map(reply.results.map((hit) => [hit.id, hit]));
   const scale = scaleOf(reply.results);
   const lists = { ...reply.lists, fused: reply.results.map((hit, at) => ({ ...hit, rank: at + 1 })) };
@@ -40,7 +42,7 @@ export function showBoard(query, limit, reply) {
         element("span", { class: "rank" }, entry.rank),
         element("bdi", { class: "title" }, passage.title.split(" > ").at(-1)),
       ),
-      element("p", { class: "place" }, element("bdi", {}, passage.document), element("span", {}, passage.location)),
+      element("p", { class: "place" }, element("bdi", {}, passage.document), element("span", {}, PASSED_OVER[entry.passed_over] ?? passage.location)),
       element("span", { class: "score" }, figure(entry.score)),
       relevanceButton(query, passage),
       element("p", { class: "text", dir: "auto" }, highlighted(passage.text)),
@@ -54,14 +56,27 @@ export function showBoard(query, limit, reply) {
     const cards = lists[column].map((entry) => card(column, entry));
     fill(byId(`${column}-list`), cards.length ? cards : element("li", { class: "nothing" }, "No passages"));
   }
-  if (focused) cardIn(focused.column, focused.id)?.firstChild.focus({ preventScroll: true });
+  for (const column of COLUMNS) makeTabStop(cardsOf(column)[0]);
+  if (hadFocus) refocus();
   slideFrom(before);
+}
+
+// Each list is one stop for the Tab key, and the arrows move within it.
+function makeTabStop(card) {
+  for (const button of card?.parentNode.querySelectorAll("button") ?? []) button.tabIndex = card.contains(button) ? 0 : -1;
+}
+
+// Drawing the lists anew takes the focused card away.
+function refocus() {
+  const card = cardIn(lastFocused.column, lastFocused.id) ?? cardsOf(lastFocused.column)[0];
+  (card?.firstChild ?? byId("query")).focus({ preventScroll: true });
 }
 
 function slideFrom(before) {
   const isCalm = matchMedia("(prefers-reduced-motion: reduce)").matches;
   for (const card of isCalm ? [] : cardsOf("fused")) {
     const distance = before.get(card.dataset.id) - card.offsetTop;
+    if (distance === 0) continue;
     const frames = Number.isNaN(distance) ? { opacity: [0, 1] } : { translate: [`0 ${distance}px`, "0 0"] };
     card.animate(frames, { duration: MOVE_MS, easing: "ease-out" });
   }
@@ -101,7 +116,7 @@ function light(id) {
 }
 
 export function focusFirstHit() {
-  cardsOf("fused")[0]?.firstChild.focus();
+  cardsOf(byId("wide").offsetParent ? board.dataset.wide : "fused")[0]?.firstChild.focus();
 }
 
 function onKey(event) {
@@ -132,6 +147,14 @@ for (const name of ["pointerover", "focusin"]) {
   board.addEventListener(name, (event) => light(event.target.closest(".card")?.dataset.id));
 }
 for (const name of ["pointerleave", "focusout"]) board.addEventListener(name, () => light(null));
+board.addEventListener("focusin", (event) => {
+  const card = event.target.closest(".card");
+  lastFocused = card.dataset;
+  makeTabStop(card);
+});
+byId("detail").addEventListener("close", () => {
+  if (lastFocused && !document.activeElement.closest("main")) refocus();
+});
 board.addEventListener("keydown", onKey);
 byId("wide").addEventListener("change", (event) => {
   board.dataset.wide = event.target.value;

@@ -1,9 +1,9 @@
 // One passage with its surroundings, and every number behind its score.
 
 import { call } from "./api.js";
-import { byId, element, figure, fill, highlighted, signed } from "./dom.js";
+import { byId, element, figure, fill, highlighted } from "./dom.js";
 import { relevanceButton } from "./judgments.js";
-import { partName } from "./parts.js";
+import { added, meaningOf, partName } from "./parts.js";
 
 const TOKENS_SHOWN = 1200;
 const dialog = byId("detail");
@@ -14,11 +14,11 @@ function table(headings, rows) {
 }
 
 function numbers(hit) {
-  const lender = (part) => part.via && element("small", {}, "from ", element("bdi", {}, part.via.document));
+  const meaning = (part) => element("small", {}, meaningOf(part), part.via && [": ", element("bdi", {}, part.via.document)]);
   const parts = hit.parts.map((part) => [
-    [partName(part), lender(part)],
+    [partName(part), meaning(part)],
     part.raw === null ? "–" : figure(part.raw),
-    signed(part.contribution),
+    added(hit, part),
   ]);
   const terms = Object.entries(hit.terms).map(([term, score]) => [element("bdi", {}, term), figure(score)]);
   return element(
@@ -33,7 +33,7 @@ export async function showDetail(query, id, passage, hit) {
   const text = element("pre", { dir: "auto", tabindex: 0, "aria-label": "The passage with its surroundings" });
   const askWhy = () => {
     dialog.close();
-    dialog.dispatchEvent(new CustomEvent("ask-why", { detail: id }));
+    dialog.dispatchEvent(new CustomEvent("ask-why", { detail: { id, document: passage.document } }));
   };
   fill(
     dialog,
@@ -56,6 +56,10 @@ export async function showDetail(query, id, passage, hit) {
     text.before(element("p", { class: "problem" }, error.message));
   }
 }
+
+dialog.addEventListener("keydown", (event) => {
+  if (event.key.toLowerCase() === "r" && !event.ctrlKey && !event.metaKey) dialog.querySelector(".relevant").click();
+});
 
 dialog.addEventListener("click", (event) => {
   const box = dialog.getBoundingClientRect();

@@ -20,7 +20,6 @@ export const counted = (number, noun) => `${number.toLocaleString("en")} ${noun}
 
 export const figure = (number) => (number === 0 ? "0" : number.toPrecision(3).replace(/^-/, "−"));
 
-// More decimals below 0.1, since all that rrf adds is that small.
-export const signed = (number) => (number < 0 ? "−" : "+") + Math.abs(number).toFixed(Math.abs(number) < 0.1 ? 4 : 2);
+export const signed = (number, decimals) => (number < 0 ? "−" : "+") + Math.abs(number).toFixed(decimals);
 
 export const highlighted = (pieces) => pieces.map((piece, turn) => (turn % 2 ? element("mark", {}, piece) : piece));

@@ -12,8 +12,13 @@ export function restoreJudgments(caller) {
   storeName = `judgments of ${JSON.stringify(caller.name)}`;
   const stored = JSON.parse(sessionStorage.getItem(storeName)) ?? { marks: [], isSaved: true };
   for (const mark of stored.marks) marks.set(keyOf(mark), mark);
+  for (const command of document.querySelectorAll("#commands code")) command.append(` ${sessionStorage.flags ?? ""}`);
   changed(stored.isSaved);
 }
+
+// Of whoever was signed in before.
+export const hasUnsavedJudgments = () =>
+  Object.entries(sessionStorage).some(([name, text]) => name.startsWith("judgments") && !JSON.parse(text).isSaved);
 
 export function relevanceButton(query, passage) {
   const mark = { query: tidy(query), document: passage.document, source: passage.full_source, grade: 1 };
@@ -22,9 +27,10 @@ export function relevanceButton(query, passage) {
     if (isRelevant(key)) marks.delete(key);
     else marks.set(key, mark);
     changed();
+    fill(byId("announcement"), `${isRelevant(key) ? "Marked" : "Unmarked"} ${passage.document}`);
   };
-  const label = "Relevant to this query";
-  const attributes = { class: "relevant", title: label, "aria-label": label, "aria-pressed": isRelevant(key) };
+  const label = `${passage.document} is relevant`;
+  const attributes = { class: "relevant", title: "Mark relevant (R)", "aria-label": label, "aria-pressed": isRelevant(key) };
   return element("button", { ...attributes, "data-mark": key, click: toggle });
 }
 
@@ -36,6 +42,7 @@ function changed(isNowSaved = false) {
     button.setAttribute("aria-pressed", isRelevant(button.dataset.mark));
   }
   fill(byId("judged"), marks.size).hidden = byId("save").disabled = !marks.size;
+  fill(byId("unsaved"), "Not saved").hidden = isSaved;
   const byQuery = [...Map.groupBy(marks.values(), (mark) => mark.query)];
   const hint = element("p", { class: "empty" }, "Mark a result with its check, or with the key R, and it is listed here.");
   fill(byId("marks"), marks.size ? byQuery.map(listed) : hint);
@@ -63,7 +70,10 @@ function listed([query, own]) {
 function parsed(line, at) {
   try {
     const { query, document, source, grade = 1 } = JSON.parse(line);
-    if (typeof document === "string" && Number.isInteger(grade)) return { query: tidy(query), document, source, grade };
+    const documents = [document].flat();
+    if (documents.every((id) => typeof id === "string") && Number.isInteger(grade)) {
+      return documents.map((id) => ({ query: tidy(query), document: id, source, grade }));
+    }
   } catch {
     // Reported below, with the line.
   }
@@ -83,7 +93,7 @@ byId("load-file").addEventListener("change", async ({ target }) => {
   try {
     const lines = (await target.files[0].text()).split("\n");
     const wasEmpty = !marks.size;
-    for (const mark of lines.flatMap((line, at) => (line.trim() ? [parsed(line, at)] : []))) marks.set(keyOf(mark), mark);
+    for (const mark of lines.flatMap((line, at) => (line.trim() ? parsed(line, at) : []))) marks.set(keyOf(mark), mark);
     fill(byId("load-problem"));
     changed(wasEmpty);
   } catch (error) {
@@ -92,7 +102,7 @@ byId("load-file").addEventListener("change", async ({ target }) => {
   target.value = "";
 });
 
-// Signing out reloads the page, and the marks wait in this tab for the same caller.
+// Signing out reloads the page. That loses nothing, since the marks wait in this tab for the same caller.
 addEventListener("beforeunload", (event) => {
-  if (!isSaved && sessionStorage.token) event.preventDefault();
+  if (hasUnsavedJudgments() && !("reason" in sessionStorage)) event.preventDefault();
 });

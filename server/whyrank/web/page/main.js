@@ -2,11 +2,13 @@
 
 import { call, resume, signIn, signOut } from "./api.js";
 import { byId, element, fill } from "./dom.js";
-import { restoreJudgments } from "./judgments.js";
-import { adaptTo } from "./ranking.js";
+import { hasUnsavedJudgments, restoreJudgments } from "./judgments.js";
+import { adaptTo, restoreQuery } from "./ranking.js";
 import { showSources } from "./sources.js";
 
-const STATUS_MS = 5000;
+const STATUS_MS = 3000;
+let isSettled = false;
+let nextRead;
 
 function showView(name) {
   for (const tab of byId("tabs").children) {
@@ -17,13 +19,17 @@ function showView(name) {
 }
 
 async function readStatus() {
+  clearTimeout(nextRead);
   try {
     const status = await call("status", {});
-    showSources(status);
-    adaptTo(status);
+    // Drawing it anew would drop what the user has selected.
+    if (byId("sources").hidden || getSelection().isCollapsed) showSources(status);
+    isSettled = adaptTo(status);
   } catch (error) {
     fill(byId("sources"), element("p", { class: "problem" }, error.message));
   }
+  clearTimeout(nextRead);
+  if (!isSettled || !byId("sources").hidden) nextRead = setTimeout(readStatus, STATUS_MS);
 }
 
 function enter(caller) {
@@ -35,11 +41,13 @@ function enter(caller) {
   showView("ranking");
   byId("query").focus();
   restoreJudgments(caller);
+  restoreQuery();
   readStatus();
 }
 
 function refuse(error) {
   byId("sign-in").hidden = false;
+  byId("waiting").hidden = !hasUnsavedJudgments();
   fill(byId("refused"), error.message);
   byId("token").focus();
 }
@@ -58,9 +66,5 @@ addEventListener("keydown", (event) => {
   showView("ranking");
   byId("query").select();
 });
-setInterval(() => {
-  // Drawing it anew would drop what the user has selected.
-  if (!byId("sources").hidden && !document.hidden && getSelection().isCollapsed) readStatus();
-}, STATUS_MS);
 
 resume().then(enter, refuse);

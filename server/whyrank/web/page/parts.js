@@ -2,7 +2,22 @@
 
 import { element, signed } from "./dom.js";
 
-const kindOf = (part) => ["keyword", "vector"].find((list) => part.name.startsWith(list)) ?? "other";
+const KINDS = { keyword: "keyword", vector: "vector", vector_pending: "vector", document: "lent", similar: "lent" };
+const MEANINGS = {
+  keyword: "It holds the query's words",
+  vector: "It is near the query in meaning",
+  vector_pending: "Stands in until it has its vector",
+  document: "Borrowed from a better passage of its document",
+  similar: "Borrowed from a better hit that it resembles",
+  verbatim: "It holds the query word for word",
+  rerank: "The reranker's opinion",
+};
+const kindOf = (part) => KINDS[part.name] ?? "other";
+
+export const meaningOf = (part) => MEANINGS[part.name] ?? "Its rank in the source's own search";
+
+// All that rrf adds is small.
+export const added = (hit, part) => signed(part.contribution, Math.abs(hit.score) < 0.1 ? 4 : 2);
 
 const extent = (hit, sign) => hit.parts.reduce((sum, part) => sum + Math.max(0, sign * part.contribution), 0);
 
@@ -21,7 +36,9 @@ export function bar(hit, scale) {
     return piece;
   });
   if (pieces.length) pieces[0].style.marginLeft = `${(100 * (scale.below - extent(hit, -1))) / scale.whole}%`;
-  return element("div", { class: "bar", "aria-hidden": "true" }, pieces);
+  const zero = element("span", { class: "zero" });
+  zero.style.left = `${(100 * scale.below) / scale.whole}%`;
+  return element("div", { class: "bar", "aria-hidden": "true" }, pieces, scale.below > 0 && zero);
 }
 
 export const partName = (part) =>
@@ -29,6 +46,6 @@ export const partName = (part) =>
 
 export function legend(hit) {
   const told = hit.parts.filter((part) => part.contribution || part.rank);
-  const entries = told.map((part) => element("span", {}, partName(part), " ", element("b", {}, signed(part.contribution))));
+  const entries = told.map((part) => element("span", {}, partName(part), " ", element("b", {}, added(hit, part))));
   return element("p", { class: "legend" }, entries);
 }

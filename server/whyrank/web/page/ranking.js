@@ -24,37 +24,55 @@ const LOST = {
 
 let settings = {};
 let target;
-let isEager = true;
-let isAsking = false;
+let isEager = false;
+let wasSettled = true;
+let asking;
 let isOutdated = false;
 let typing;
 
-// Each search reaches a live source's owner and counts against its limits, so there only finished input is sent.
+// Returns whether the index has stopped filling.
 export function adaptTo(status) {
+  // Each search reaches a live source's owner and counts against its limits, so there only finished input is sent.
   isEager = !status.sources.some((source) => source.live === "always");
+  const unread = status.sources.filter((each) => !(each.last_sync || each.error || each.live || each.type === "inline"));
+  const isSettled = !unread.length && !status.pending_vectors;
   const size = `${counted(status.documents, "document")} in ${counted(status.sources.length, "source")}`;
-  fill(byId("start"), `Search ${size}, and see how each list ranks them.`);
+  const isEmpty = !status.documents && isEager;
+  const invitation = isEmpty ? "There is nothing to search yet. See Sources." : `Search ${size}, and see how each list ranks them.`;
+  fill(byId("start"), unread.length ? `Reading ${unread.map((source) => source.name).join(", ")}…` : invitation);
+  if (isEager && isSettled && !wasSettled) ask();
+  wasSettled = isSettled;
+  return isSettled;
 }
 
-// One request at a time, and then the latest.
-async function ask() {
+export function restoreQuery() {
+  byId("query").value ||= sessionStorage.query ?? "";
+  ask();
+}
+
+// One request at a time, and then the latest. Resolves when the page shows that.
+function ask() {
   clearTimeout(typing);
   isOutdated = true;
-  if (isAsking) return;
-  isAsking = true;
-  byId("answer").setAttribute("aria-busy", true);
+  byId("ranking").ariaBusy = true;
+  asking ??= askUntilCurrent().finally(() => {
+    byId("ranking").ariaBusy = false;
+    asking = undefined;
+  });
+  return asking;
+}
+
+async function askUntilCurrent() {
   while (isOutdated) {
     isOutdated = false;
-    const query = byId("query").value;
+    const query = (sessionStorage.query = byId("query").value);
     try {
-      show(query, query.trim() ? await call("compare", { ...FIXED, ...settings, query, target }) : null);
+      show(query, query.trim() ? await call("compare", { ...FIXED, ...settings, query, target: target?.id }) : null);
     } catch (error) {
-      show(query, null, error.message);
+      fill(byId("problem"), error.message);
     }
     if (isOutdated) await new Promise((resolve) => setTimeout(resolve, PAUSE_MS));
   }
-  byId("answer").setAttribute("aria-busy", false);
-  isAsking = false;
 }
 
 function change(changes) {
@@ -70,7 +88,7 @@ function change(changes) {
     where.map((filter) => chip(filter, { where: where.filter((other) => other !== filter) })),
     Object.entries(others).map(([name, value]) => chip(`${name}: ${value}`, { [name]: undefined })),
   );
-  ask();
+  return ask();
 }
 
 function chip(text, without) {
@@ -81,25 +99,26 @@ function chip(text, without) {
   return element("li", {}, element("button", { click: remove, "aria-label": `Remove ${text}` }, element("bdi", {}, text)));
 }
 
-function show(query, reply, problem) {
-  fill(byId("problem"), problem);
+function show(query, reply) {
+  fill(byId("problem"), !reply && target && "Type a query first, to learn why the document is missing from its results.");
   byId("answer").hidden = !reply;
-  byId("start").hidden = Boolean(reply || problem);
+  byId("start").hidden = Boolean(reply);
   if (!reply) return;
   const [tone, words] = MATCHES[reply.match];
   fill(byId("match"), words).className = `pill ${tone}`;
   fill(byId("terms"), reply.query_terms.slice(0, TERMS_SHOWN).map(term));
   fill(byId("notes"), reply.notes.map((note) => element("li", {}, note)));
   fill(byId("method"), reply.fusion.method, reply.fusion.tuned && ", tuned", reply.fusion.reranked > 0 && ", reranked");
-  fill(byId("summary"), reply.summary);
+  fill(byId("summary"), reply.summary).parentNode.hidden = !reply.results.length;
+  if (settings.alpha === undefined) byId("alpha").value = reply.fusion.alpha ?? 0.5;
   if (settings.rerank === undefined) byId("rerank").checked = reply.fusion.reranked > 0;
   fill(byId("fate"), reply.target && fate(reply.target)).hidden = !reply.target;
   showBoard(query, settings.limit ?? FIXED.limit, reply);
 }
 
-function term({ term, passages, idf }) {
+function term({ term, passages, idf }, at) {
   const title = `In ${counted(passages, "passage")}; IDF ${figure(idf)}`;
-  const count = element("small", {}, passages.toLocaleString("en"));
+  const count = element("small", {}, at ? passages.toLocaleString("en") : counted(passages, "passage"));
   return element("li", { class: passages ? undefined : "unknown", title }, element("bdi", {}, term), count);
 }
 
@@ -112,6 +131,7 @@ function fate(found) {
     change(Object.fromEntries(Object.entries(further).filter(isChanged)));
     byId("target").focus();
   };
+  const lacking = (found.missing_terms ?? []).slice(0, TERMS_SHOWN).map((word) => `“${word}”`);
   const verdict = found.lost_at ? LOST[found.lost_at] : `Result ${found.rank}`;
   return [
     element(
@@ -124,7 +144,7 @@ function fate(found) {
         element("span", { class: `pill ${found.lost_at ? "warn" : "good"}` }, verdict, found.lost_at && found.rank && `, at rank ${found.rank}`),
       ),
       found.parts && legend(found),
-      found.lost_at && found.missing_terms?.length > 0 && element("p", {}, `It lacks ${found.missing_terms.slice(0, TERMS_SHOWN).join(", ")}.`),
+      found.lost_at && lacking.length > 0 && element("p", {}, `It does not hold ${lacking.join(" or ")}.`),
       found.remedy && element("p", {}, found.remedy.text),
     ),
     found.remedy?.arguments && element("button", { class: "primary", click: apply }, "Try that"),
@@ -139,7 +159,8 @@ function on(id, name, action) {
 }
 
 on("detail", "ask-why", ({ detail }) => {
-  byId("target").value = target = detail;
+  target = detail;
+  byId("target").value = detail.document;
   byId("target").focus();
   ask();
 });
@@ -148,9 +169,10 @@ on("query", "input", () => {
   clearTimeout(typing);
   if (isEager) typing = setTimeout(ask, TYPING_MS);
 });
-on("query", "keydown", (event) => {
+on("query", "keydown", async (event) => {
   if (event.key !== "ArrowDown" || event.isComposing) return;
   event.preventDefault();
+  await (byId("query").value === sessionStorage.query ? asking : ask());
   focusFirstHit();
 });
 on("fusion", "change", ({ target }) => change({ fusion: target.value }));
@@ -161,16 +183,25 @@ on("alpha-reset", "click", () => {
   byId("alpha").focus();
 });
 on("rerank", "change", ({ target }) => change({ rerank: target.checked }));
-on("filter", "submit", () => {
-  const filter = byId("where").value.trim();
-  byId("where").value = "";
-  if (filter) change({ where: [...new Set([...(settings.where ?? []), filter])] });
+on("filter", "submit", async () => {
+  const [filter, before] = [byId("where").value.trim(), settings.where];
+  if (!filter) return;
+  await change({ where: [...new Set([...(before ?? []), filter])] });
+  const problem = byId("problem").textContent;
+  if (problem && byId("query").value.trim()) {
+    await change({ where: before }); // It stays in the field, to be corrected.
+    fill(byId("problem"), problem);
+  } else {
+    byId("where").value = "";
+  }
 });
-for (const [id, name] of [["missing", "submit"], ["target", "input"]]) {
-  on(id, name, () => {
-    const given = byId("target").value.trim() || undefined;
-    if (name === "input" && (given || !target)) return;
-    target = given;
-    ask();
-  });
-}
+on("missing", "submit", () => {
+  const id = byId("target").value.trim();
+  target = id ? (target ?? { id }) : undefined;
+  ask();
+});
+on("target", "input", () => {
+  target = undefined;
+  byId("fate").hidden = true;
+  for (const card of document.querySelectorAll(".card.target")) card.classList.remove("target");
+});

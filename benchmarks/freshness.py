@@ -109,12 +109,14 @@ def main():
     parser.add_argument("--rows", type=int, default=100_000)
     parser.add_argument("--texts", type=int, default=100_000, help="distinct texts among the rows; fewer embed sooner")
     parser.add_argument("--files", type=int, default=50_000)
+    parser.add_argument("--readers", action="store_true", help="give the table a readers_column")
     parser.add_argument("--model")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name, postgres() as url, psycopg.connect(url, autocommit=True) as db:
         scratch = Path(name)
         fill(db, arguments.rows, arguments.texts)
         tickets = {"type": "sql", "url": url, "query": "select * from tickets", "text": "body", "cursor": "at"}
+        tickets |= {"readers_column": "status"} if arguments.readers else {}
         config = config_file(scratch, {"tickets": tickets})
         memory_during_load(scratch, tickets)
         with Engine(scratch / "index", config=config, model=arguments.model) as engine:

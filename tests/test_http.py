@@ -271,6 +271,7 @@ def test_a_wrong_command_line_is_refused(index, words, message):
         ({"host": "a"}, r"\[http\]: Unknown key host. Valid ones: certificate"),
         ({"url": "search.example"}, "Start it with https://"),
         ({"url": "https://example.com/search"}, "no path"),
+        ({"url": "https://example.com:99999"}, "invalid port"),
         ({"hosts": "*"}, "a host name alone"),
         ({"requests_a_minute": 0}, "Invalid key requests_a_minute"),
         ({"oidc": {"issuer": "http://login.example"}}, r"\[http.oidc\]: Invalid key issuer: It must be an https"),
@@ -314,9 +315,14 @@ def test_a_stop_answers_the_requests_under_way_and_loses_nothing(index, open_eng
         writer = Member(http, token)
         ingest = pool.submit(writer.post, "ingest", documents=documents, wait=3600)
         wait_until(lambda: writer.call("status")["jobs"])
+        stalled = socket.create_connection((http.base_url.host, http.base_url.port))
+        head = f"POST /api/search HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {token}\r\nContent-Length: 9"
+        stalled.sendall(f"{head}\r\n\r\n{{".encode())
+        writer.call("status")
         process.send_signal(signal.SIGTERM)
         assert (ingest.result().status_code, ingest.result().json().get("added")) == (200, 3000)
         output, errors = process.communicate(timeout=60)
+        stalled.close()
         assert (process.returncode, output, "Traceback" in errors) == (0, "", False)
     assert open_engine().status()["documents"] == 3000
 

@@ -12,9 +12,11 @@ from servers import Quiet, serving
 from support import call, inline, wait_until
 from team import Member
 from whyrank.errors import InvalidInputError
+from whyrank.web import issuer_keys
 
 KEYS = {
     "rsa": (rsa.generate_private_key(65537, 2048), "RS256"),
+    "pss": (rsa.generate_private_key(65537, 2048), "PS384"),
     "ec": (ec.generate_private_key(ec.SECP256R1()), "ES256"),
     "shared": (b"a secret that the issuer published", "HS256"),
 }
@@ -30,7 +32,7 @@ def issuer():
         def do_GET(self):
             keys = [
                 jwt.get_algorithm_by_name(algorithm).to_jwk(getattr(key, "public_key", lambda key=key: key)(), True)
-                | {"kid": name, "alg": algorithm}
+                | {"kid": name}
                 for name, (key, algorithm) in KEYS.items()
                 if name in server.published
             ]
@@ -42,7 +44,7 @@ def issuer():
             self.reply(server.status, body=json.dumps(routes[self.path]).encode())
 
     with serving(Handler) as server:
-        server.published, server.status = {"rsa", "shared"}, 200
+        server.published, server.status = {"rsa", "pss", "shared"}, 200
         yield server
 
 
@@ -100,7 +102,7 @@ def test_every_flaw_of_a_token_is_refused(start):
         "unsigned": Member(team.http, f"{unsigned}.{good[1]}."),
     }
     assert {flaw: member.post("status").status_code for flaw, member in flawed.items()} == dict.fromkeys(flawed, 401)
-    assert holder().post("status").status_code == 200
+    assert [holder(key).post("status").status_code for key in ("rsa", "pss")] == [200, 200]
 
 
 def test_clients_are_led_from_the_refusal_to_the_issuer(start, issuer):
@@ -122,13 +124,17 @@ def test_the_claims_and_the_audience_can_be_named(start):
     assert holder(**claims, email_verified=False).post("status").status_code == 401
 
 
-def test_an_outage_is_no_refusal_and_a_new_key_is_picked_up(start, issuer):
+def test_an_outage_is_no_refusal_and_a_new_key_is_picked_up(start, issuer, monkeypatch):
     issuer.status = 500
     team, holder = start()
     assert "issuer's keys" in holder().refusal(503, "status")
     assert team.member("lee").post("status").status_code == 200
     issuer.status = 200
     wait_until(lambda: holder().post("status").status_code == 200)
+    issuer.published = set()
+    wait_until(lambda: holder("ec").post("status").status_code == 503)
+    monkeypatch.setattr(issuer_keys, "FRESH_SECONDS", 0)
+    assert holder().post("status").status_code == 200
     issuer.published = {"ec"}
     wait_until(lambda: holder("ec").post("status").status_code == 200)
     assert holder().post("status").status_code == 401

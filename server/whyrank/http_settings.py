@@ -5,7 +5,7 @@ from ipaddress import ip_address
 from typing import Annotated, Self
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, AnyHttpUrl, BeforeValidator, Field, ValidationError, model_validator
 
 from whyrank.arguments import Arguments, Name, Readers, as_list
 from whyrank.settings import LocalPath
@@ -42,14 +42,22 @@ def _origin(text: str) -> str:
     return origin[0].removesuffix(USUAL_PORTS.get(origin["scheme"], ""))
 
 
+def _valid_url(text: str) -> str:
+    try:
+        AnyHttpUrl(text)
+    except ValidationError as error:
+        raise ValueError(error.errors()[0]["msg"]) from None
+    return text
+
+
 def _public_address(text: str) -> str:
     if not text.lower().startswith(("http://", "https://")):
         raise ValueError("Start it with https:// or http://")
-    return _origin(text.removesuffix("/").removesuffix("/mcp"))
+    return _origin(_valid_url(text).removesuffix("/").removesuffix("/mcp"))
 
 
 def _source_of_keys(url: str) -> str:
-    if not is_private_channel(url):
+    if not is_private_channel(_valid_url(url)):
         raise ValueError("It must be an https:// address, or anyone on the way could sign tokens")
     return url
 

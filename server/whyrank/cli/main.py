@@ -66,6 +66,8 @@ def main(words: list[str]) -> int:
         print(f"whyrank: {render.one_line(str(error))}", file=sys.stderr)
         return EXIT_BAD_INPUT if isinstance(error, InvalidInputError) else EXIT_FAILED
     except KeyboardInterrupt:
+        if words[:1] in (["serve"], ["ui"]):
+            return 0
         print("whyrank: Interrupted. Nothing is lost; the next run goes on from here.", file=sys.stderr)
         return EXIT_INTERRUPTED
     return 0

@@ -16,6 +16,11 @@ def serve_team(engine: Engine, address: Address, *, read_only: bool) -> None:
     settings = engine.http_settings
     with serving_team(engine, address, read_only=read_only) as running, suppress(KeyboardInterrupt):
         _say(f"Serving MCP at {running.url}/mcp and the page at {running.url}/")
+        if settings.url:
+            _say(f"Callers reach it at {settings.url}/mcp")
+        if settings.oidc:
+            audience = settings.oidc.audience or f"{settings.url or running.url}/mcp"
+            _say(f"Taking the tokens of {settings.oidc.issuer} for the audience {audience}")
         for name, readers in engine.sharing().items():
             _say(f"Readers of {name}: {', '.join(readers) or 'only those that a document names itself'}")
         if not settings.oidc and not engine.tokens.listed():

@@ -2,8 +2,9 @@
 
 import logging
 from collections.abc import Mapping
+from copy import copy
 from functools import partial
-from typing import Any
+from typing import Any, Self
 from weakref import WeakValueDictionary
 
 import anyio
@@ -16,15 +17,22 @@ from whyrank.tools.definitions import DEFINITIONS, FOR_WRITERS, Definition, inst
 
 AT_ONCE = 8
 """Of one caller's reads, and again of their writes. The rest wait their turn, and hold up nobody else."""
+NO_INDEX = "The index cannot be used right now. The server's log has the cause."
 
 log = logging.getLogger(__name__)
 
 
 class Operations:
-    def __init__(self, engine: Engine, *, read_only: bool, extra: tuple[Definition, ...] = ()) -> None:
+    def __init__(self, engine: Engine, *, read_only: bool) -> None:
         self.engine, self._read_only = engine, read_only
-        self._definitions = {definition.name: definition for definition in (*DEFINITIONS, *extra)}
+        self._definitions = {definition.name: definition for definition in DEFINITIONS}
         self._turns = WeakValueDictionary[tuple[str | None, bool], anyio.CapacityLimiter]()
+
+    def also_offering(self, definition: Definition) -> Self:
+        """A caller's turns are shared with these."""
+        wider = copy(self)
+        wider._definitions = self._definitions | {definition.name: definition}
+        return wider
 
     def offered(self, caller: Caller) -> list[Definition]:
         if self._read_only or not (caller.is_owner or caller.may_write):
@@ -64,7 +72,7 @@ class Operations:
             if caller.is_owner:
                 raise
             log.error("%s", error)
-            raise StorageError("The index cannot be used right now. The server's log has the cause.") from None
+            raise StorageError(NO_INDEX) from None
         except WhyrankError:
             raise
         except Exception as error:

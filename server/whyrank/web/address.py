@@ -56,7 +56,7 @@ class Names:
     def __init__(self, address: Address, settings: HttpSettings) -> None:
         self._address = address
         self._origins = {*settings.origins, *filter(None, [settings.url])}
-        self._hosts = {address.host, "localhost", LOOPBACK, "[::1]", *settings.hosts}
+        self._hosts = {address.host, *settings.hosts}
         self._hosts |= {url["name"]} if (url := ORIGIN.fullmatch(settings.url or "")) else set()
         self._hosts |= set() if is_loopback(address.host) else {socket.gethostname().lower()}
 
@@ -64,7 +64,8 @@ class Names:
         """On any port, since tunnels and containers change it."""
         if not (host := HOST.fullmatch(header.lower())):
             return False
-        return host["name"] in self._hosts or (not is_loopback(self._address.host) and _is_number(host["name"]))
+        name, is_on_a_network = host["name"], not is_loopback(self._address.host)
+        return name in self._hosts or is_loopback(name) or (is_on_a_network and _is_number(name))
 
     def has_origin(self, header: str, host: str) -> bool:
         return header.lower() in {f"http://{host.lower()}", f"https://{host.lower()}", *self._origins}

@@ -4,20 +4,21 @@ from functools import cache
 from typing import Any
 
 import pydantic_core
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
 
 from whyrank.errors import InvalidInputError, WhyrankError
 from whyrank.replies import to_json
+from whyrank.tools.definitions import COMPARE
 from whyrank.tools.operations import Operations
 from whyrank.web.identity import caller_in
 from whyrank.web.openapi import CallerReply, describe
 from whyrank.web.refusals import refusal_for
 
 
-def api_routes(operations: Operations) -> list[Route]:
-    described = cache(describe)
+def api_routes(tools: Operations) -> list[Route]:
+    described, operations = cache(describe), tools.also_offering(COMPARE)
 
     async def call(request: Request) -> Response:
         try:
@@ -25,6 +26,8 @@ def api_routes(operations: Operations) -> list[Route]:
             return as_json(await operations.call(caller_in(request.scope), request.path_params["name"], given))
         except WhyrankError as error:
             return refusal_for(request.scope, error)
+        except ClientDisconnect:
+            return Response(status_code=400)
 
     async def who(request: Request) -> Response:
         caller = caller_in(request.scope)

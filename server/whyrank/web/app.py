@@ -1,14 +1,14 @@
 """The routes. Only the few that are named here as open are served without a token."""
 
-import logging
-from collections.abc import Sequence
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 from functools import partial
 from importlib.resources import files
 from typing import Any
 
+import anyio
 from mcp.server import ServerRequestContext
-from mcp.server.auth.middleware.bearer_auth import BearerAuthBackend, RequireAuthMiddleware
+from mcp.server.auth.middleware.bearer_auth import BearerAuthBackend
 from mcp.server.auth.routes import build_resource_metadata_url, create_protected_resource_routes
 from mcp.server.streamable_http_manager import StreamableHTTPASGIApp, StreamableHTTPSessionManager
 from pydantic import AnyHttpUrl, ConfigDict, TypeAdapter
@@ -25,24 +25,20 @@ from whyrank.access import Caller
 from whyrank.engine import Engine
 from whyrank.errors import WhyrankError
 from whyrank.http_settings import HttpSettings
-from whyrank.tools.definitions import COMPARE
 from whyrank.tools.operations import Operations
 from whyrank.tools.server import build_server
 from whyrank.web.api import api_routes, as_json
 from whyrank.web.guards import MB, Limits
-from whyrank.web.identity import Identify, OwnerKeys, Verifier, caller_in
-from whyrank.web.oidc import UNREACHABLE, Issuer
+from whyrank.web.identity import Identify, OwnerKeys, TokenRequired, Verifier, caller_in
+from whyrank.web.oidc import Issuer
 from whyrank.web.openapi import HealthReply
 from whyrank.web.refusals import MCP_PATH, refusal
 
 METADATA_PATH = "/.well-known/oauth-protected-resource"
 MEDIA_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
-NO_INDEX = "The index cannot be used right now."
 ROUTES = f"MCP is at {MCP_PATH}, and /openapi.json describes the other routes."
 AS_WRITTEN = TypeAdapter(AnyHttpUrl, config=ConfigDict(url_preserve_empty_path=True))
 """Clients compare an issuer letter by letter, so it must not gain a slash."""
-
-log = logging.getLogger(__name__)
 
 
 def team_app(engine: Engine, url: str, *, read_only: bool) -> ASGIApp:
@@ -57,16 +53,22 @@ def team_app(engine: Engine, url: str, *, read_only: bool) -> ASGIApp:
         assert context.request
         return caller_in(context.request.scope)
 
-    def lifespan(app: Starlette) -> AbstractAsyncContextManager[None]:
-        return transport.run()
+    @asynccontextmanager
+    async def lifespan(app: Starlette) -> AsyncIterator[None]:
+        async with transport.run(), anyio.create_task_group() as tasks:
+            if issuer:  # So that a wrong address shows in the log at once.
+                tasks.start_soon(issuer.keys.refresh)
+            yield
+            tasks.cancel_scope.cancel()
 
+    operations = Operations(engine, read_only=read_only)
     transport = StreamableHTTPSessionManager(
-        build_server(Operations(engine, read_only=read_only), caller_of),
+        build_server(operations, caller_of),
         json_response=True,
         stateless=True,
         max_request_body_size=settings.largest_body_mb * MB,
     )
-    routes = [Route(MCP_PATH, StreamableHTTPASGIApp(transport)), *_api_routes(engine, read_only=read_only)]
+    routes = [Route(MCP_PATH, StreamableHTTPASGIApp(transport)), *api_routes(operations)]
     metadata_url = build_resource_metadata_url(resource) if issuer else None
     guarded = _behind_tokens(routes, identify, settings, metadata_url)
     app = _app([*_open_routes(engine), *_metadata_routes(settings, resource), guarded], lifespan)
@@ -83,12 +85,8 @@ def owner_app(engine: Engine, keys: OwnerKeys, flags: str) -> ASGIApp:
             return as_json({"token": token, "flags": flags})
         return refusal(request.scope, 401, "This link has been used. The terminal that runs whyrank ui has a new one.")
 
-    guarded = _behind_tokens(_api_routes(engine, read_only=True), keys.identify, HttpSettings(), None)
+    guarded = _behind_tokens(api_routes(Operations(engine, read_only=True)), keys.identify, HttpSettings(), None)
     return _app([*_open_routes(engine), Route("/session", open_session, methods=["POST"]), guarded])
-
-
-def _api_routes(engine: Engine, *, read_only: bool) -> list[Route]:
-    return api_routes(Operations(engine, read_only=read_only, extra=(COMPARE,)))
 
 
 def _app(routes: Sequence[BaseRoute], lifespan: Any = None) -> Starlette:
@@ -103,14 +101,11 @@ def _behind_tokens(
     routes: Sequence[Route], identify: Identify, settings: HttpSettings, metadata_url: AnyHttpUrl | None
 ) -> Mount:
     def unavailable(connection: HTTPConnection, error: Exception) -> Response:
-        if str(error) != UNREACHABLE:  # Its message names the server's files, and the caller may be anyone.
-            log.error("%s", error)
-            return refusal(connection.scope, 503, NO_INDEX)
-        return refusal(connection.scope, 503, UNREACHABLE)
+        return refusal(connection.scope, 503, str(error))
 
     scopes = settings.oidc.scopes if settings.oidc else []
     limited = Limits(Router(routes, redirect_slashes=False), settings)
-    required = RequireAuthMiddleware(limited, [], metadata_url, scopes_supported=scopes or None)
+    required = TokenRequired(limited, [], metadata_url, scopes_supported=scopes or None)
     return Mount("", AuthenticationMiddleware(required, BearerAuthBackend(Verifier(identify)), unavailable))
 
 
@@ -118,8 +113,8 @@ def _open_routes(engine: Engine) -> list[Route]:
     async def health(request: Request) -> Response:
         try:
             engine.tokens.caller_of("")  # The least that every request needs.
-        except WhyrankError:
-            return refusal(request.scope, 503, NO_INDEX)
+        except WhyrankError:  # Not logged, since a monitor asks again and again.
+            return refusal(request.scope, 503, "The index does not open.")
         return as_json(HealthReply(status="ok"))
 
     async def shell(content: bytes, media_type: str, request: Request) -> Response:

@@ -1,18 +1,23 @@
 """From a bearer token to the caller. Nothing else in a request has a say in who that is."""
 
+import logging
 import secrets
 from collections.abc import Awaitable, Callable
 from typing import TypeAlias
 
+from mcp.server.auth.middleware.bearer_auth import RequireAuthMiddleware
 from mcp.server.auth.provider import AccessToken
 from pydantic import InstanceOf
 from starlette.authentication import AuthenticationError
-from starlette.types import Scope
+from starlette.types import Scope, Send
 
 from whyrank.access import OWNER, Caller
-from whyrank.errors import WhyrankError
+from whyrank.errors import SourceError, WhyrankError
+from whyrank.tools.operations import NO_INDEX
 
 Identify: TypeAlias = Callable[[str], Awaitable[Caller | None]]
+
+log = logging.getLogger(__name__)
 
 
 class _Verified(AccessToken):
@@ -28,9 +33,17 @@ class Verifier:
     async def verify_token(self, token: str) -> AccessToken | None:
         try:
             caller = await self._identify(token.strip())
-        except WhyrankError as error:  # Not a 401, which would make a client throw a good token away.
+        except SourceError as error:  # Not a 401, which would make a client throw a good token away.
             raise AuthenticationError(str(error)) from error
+        except WhyrankError as error:  # Its message names the server's files, and the caller may be anyone.
+            log.error("%s", error)
+            raise AuthenticationError(NO_INDEX) from error
         return _Verified(token="", client_id=caller.writer, scopes=[], caller=caller) if caller else None
+
+
+class TokenRequired(RequireAuthMiddleware):
+    async def _send_auth_error(self, send: Send, status_code: int, error: str, description: str) -> None:
+        await super()._send_auth_error(send, status_code, error, "The token is unknown, revoked or expired.")
 
 
 def caller_in(scope: Scope) -> Caller:

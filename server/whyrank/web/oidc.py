@@ -1,25 +1,21 @@
 """Access tokens of an OpenID Connect issuer, verified against its keys."""
 
 import logging
-import threading
+import math
 import time
 from typing import Any
 
-import anyio
-import httpx2
 import jwt
 
 from whyrank.access import Caller
-from whyrank.errors import SourceError
-from whyrank.http_settings import OidcSettings, is_private_channel
+from whyrank.http_settings import OidcSettings
+from whyrank.web.issuer_keys import IssuerKeys
 
 ALGORITHMS = [f"{family}{bits}" for family in ("RS", "PS", "ES") for bits in (256, 384, 512)] + ["EdDSA"]
 """None with a shared secret, which a published key could pass for."""
 CLOCK_SKEW_SECONDS = 60
-ANSWER_SECONDS = 5
-PAUSE_SECONDS = 1
-"""Between fetches that a stranger's tokens can cause."""
-UNREACHABLE = "The issuer's keys cannot be fetched, so its tokens cannot be checked right now."
+LOG_PAUSE_SECONDS = 1
+"""Anyone can send a token, and must not be able to fill the log."""
 
 log = logging.getLogger(__name__)
 
@@ -27,24 +23,30 @@ log = logging.getLogger(__name__)
 class Issuer:
     def __init__(self, settings: OidcSettings, resource: str) -> None:
         self._settings, self._audience = settings, settings.audience or resource
-        self._keys: jwt.PyJWKClient | None = None
-        self._failed_at = -float(PAUSE_SECONDS)
-        self._fetching = threading.Lock()
+        self.keys = IssuerKeys(settings)
+        self._logged_at = -math.inf
 
     async def identify(self, token: str) -> Caller | None:
         if token.count(".") != 2:
             return None
         try:
-            return self._caller(await anyio.to_thread.run_sync(self._claims, token, abandon_on_cancel=True))
+            return self._caller(await self._claims(token))
         except jwt.PyJWTError as error:
-            log.warning("Refused an access token: %.200r", str(error))
+            if time.monotonic() - self._logged_at > LOG_PAUSE_SECONDS:
+                self._logged_at = time.monotonic()
+                wanted = f" It must be {self._audience}." * isinstance(error, jwt.InvalidAudienceError)
+                log.warning("Refused an access token: %.200r.%s", str(error), wanted)
             return None
 
-    def _claims(self, token: str) -> dict[str, Any]:
-        key_id = jwt.get_unverified_header(token).get("kid", "")
+    async def _claims(self, token: str) -> dict[str, Any]:
+        header = jwt.get_unverified_header(token)
+        if header.get("alg") not in ALGORITHMS:
+            raise jwt.InvalidAlgorithmError("Its algorithm is not allowed")
+        if (key := await self.keys.named(header.get("kid", ""))) is None:
+            raise jwt.InvalidTokenError("The issuer has no key of its kid")
         claims = jwt.decode(
             token,
-            self._key(key_id),
+            jwt.PyJWK(key, key.get("alg", header["alg"])),
             ALGORITHMS,
             audience=self._audience,
             issuer=self._settings.issuer,
@@ -54,31 +56,6 @@ class Issuer:
         if int(claims["exp"]) < time.time():  # The leeway is only for a token that seems to come from the future.
             raise jwt.ExpiredSignatureError("Signature has expired")
         return claims
-
-    def _key(self, key_id: str) -> jwt.PyJWK:
-        with self._fetching:
-            if time.monotonic() - self._failed_at < PAUSE_SECONDS:
-                raise SourceError(UNREACHABLE)
-            try:
-                self._keys = self._keys or jwt.PyJWKClient(
-                    self._keys_url(), timeout=ANSWER_SECONDS, cooldown_duration=PAUSE_SECONDS
-                )
-                return self._keys.get_signing_key(key_id)
-            except (jwt.PyJWKClientConnectionError, httpx2.HTTPError, OSError, ValueError) as error:
-                self._failed_at = time.monotonic()
-                log.warning("Cannot fetch the keys of %s: %s", self._settings.issuer, error)
-                raise SourceError(UNREACHABLE) from error
-
-    def _keys_url(self) -> str:
-        if self._settings.jwks_url:
-            return self._settings.jwks_url
-        url = self._settings.issuer.removesuffix("/") + "/.well-known/openid-configuration"
-        match httpx2.get(url, timeout=ANSWER_SECONDS).raise_for_status().json():
-            case {"issuer": issuer} if issuer != self._settings.issuer:
-                raise ValueError(f"It calls itself {issuer!r}. Write the key issuer just so.")
-            case {"jwks_uri": str(keys_url)} if is_private_channel(keys_url):
-                return keys_url
-        raise ValueError(f"{url} names no https:// address of keys. Set jwks_url.")
 
     def _caller(self, claims: dict[str, Any]) -> Caller:
         name, groups = (_claim(claims, key) for key in (self._settings.user_claim, self._settings.groups_claim))

@@ -15,7 +15,9 @@ REFUSALS = {
     403: "The caller may not do this.",
     404: "There is no such document, source or job, or none that the caller may see.",
     413: "The body is too large.",
+    421: "The server does not go by the name in the Host header.",
     429: "The caller is past the rate limit. Retry-After says for how many seconds.",
+    500: "It failed unexpectedly. The server's log has the cause.",
     503: "The index, the model or the issuer cannot be used right now.",
 }
 

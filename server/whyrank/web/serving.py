@@ -1,5 +1,9 @@
 """Running an HTTP server beside the engine, and ending both cleanly."""
 
+import asyncio
+import os
+import socket
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
@@ -19,10 +23,27 @@ from whyrank.web.guards import Doorway
 from whyrank.web.identity import OwnerKeys
 
 GRACE_SECONDS = 5
-"""For the requests under way. One that takes longer is then told that the server is closing."""
+"""For the requests under way. One that takes longer is then refused or dropped."""
 IDLE_SECONDS = 75
 """Longer than proxies and clients keep a connection, so that it is never closed just as they use it."""
-LOOK_SECONDS = 0.5
+LOOK_SECONDS = 0.2
+
+
+class _Server(uvicorn.Server):
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        dropping = asyncio.create_task(self._drop_connections())
+        await super().shutdown(sockets)
+        dropping.cancel()
+
+    async def _drop_connections(self) -> None:
+        """Once all is sent. uvicorn would wait for each idle TLS client to take its leave, and for a stalled upload."""
+        state, end = self.server_state, time.monotonic() + GRACE_SECONDS + 1
+        while time.monotonic() < end:
+            await asyncio.sleep(LOOK_SECONDS)
+            if not state.tasks and not any(each.transport.get_write_buffer_size() for each in state.connections):
+                break
+        for connection in list(state.connections):
+            connection.transport.abort()
 
 
 @dataclass(frozen=True)
@@ -68,7 +89,7 @@ def _serving(
     with address.listen() as listener:
         address = replace(address, port=listener.getsockname()[1])
         url = f"{'https' if settings.certificate else 'http'}://{address}"
-        server = uvicorn.Server(_config(Doorway(app_at(settings.url or url), Names(address, settings)), settings))
+        server = _Server(_config(Doorway(app_at(settings.url or url), Names(address, settings)), settings))
         # Outside the main thread, uvicorn leaves the signals to us.
         served = in_background(partial(server.run, [listener]), "http")
         try:
@@ -96,11 +117,18 @@ def _config(app: ASGIApp, settings: HttpSettings) -> uvicorn.Config:
         timeout_graceful_shutdown=GRACE_SECONDS + 2,
         ssl_certfile=settings.certificate,
         ssl_keyfile=settings.certificate_key,
+        ssl_keyfile_password=" ",  # Or an encrypted key would ask the terminal for one.
     )
     try:
         config.load()
     except OSError as error:
-        raise InvalidInputError(
-            f"Cannot use the certificate {settings.certificate} ({error}). It and its key must be PEM files."
-        ) from error
+        missing = [
+            file for file in (settings.certificate, settings.certificate_key) if file and not os.path.isfile(file)
+        ]
+        cause = (
+            f"There is no file {missing[0]}"
+            if missing
+            else "It needs its own key, as a readable PEM file without a passphrase, in certificate_key"
+        )
+        raise InvalidInputError(f"Cannot use the certificate {settings.certificate}. {cause}.") from error
     return config

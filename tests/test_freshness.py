@@ -18,7 +18,7 @@ from whyrank.timetable import next_sync
 on_sqlite = pytest.mark.parametrize("world", ["sqlite"], indirect=True)
 on_the_web = pytest.mark.parametrize("world", ["web"], indirect=True)
 NOON = datetime(2027, 3, 1, 12, 0, 30).timestamp()  # noqa: DTZ001
-SYNCED = Source(1, "notes", "sql", "config", "", (), "", NOON, NOON, NOON, NOON, 0, None, None)
+SYNCED = Source(1, "notes", "sql", "config", "", "", NOON, NOON, NOON, NOON, 0, None, None, "")
 
 
 def source(engine):

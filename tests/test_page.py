@@ -16,6 +16,8 @@ from support import MODEL, WHYRANK, config_file, whyrank_json, write_files
 from team import bearer
 from whyrank.engine import Engine
 
+pytestmark = pytest.mark.slow
+
 MARKUP = "<img src=x onerror=alert(1)>"
 SCRIPT_URL = "javascript:alert(1)"
 QUERY = "money returned for a container"

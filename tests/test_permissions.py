@@ -219,7 +219,7 @@ def test_a_writers_ids_and_fields_do_not_change_what_others_names_mean(engine, h
         ["memo"],
         1,
     )
-    with pytest.raises(InvalidInputError, match="give the source inline@ann"):
+    with pytest.raises(InvalidInputError, match="full name: inline@ann"):
         engine.forget("note", "inline")
     assert engine.forget("note", "inline@ann")["removed"] == 1
 

@@ -27,7 +27,7 @@ from whyrank.arguments import (
 from whyrank.checking import check_sources
 from whyrank.chunking.definitions import PARSERS
 from whyrank.config import load_config
-from whyrank.errors import ClosedError, InvalidInputError, ModelError, NotFoundError, SourceError, UnknownModelError
+from whyrank.errors import ClosedError, InvalidInputError, ModelError, SourceError, UnknownModelError
 from whyrank.evaluation.beir import CORPUS_UNUSED, has_corpus, index_corpus
 from whyrank.evaluation.bench import Bench, Judged
 from whyrank.evaluation.judgments import read_judgments
@@ -36,6 +36,7 @@ from whyrank.explanation.compare import listed_documents, with_lists
 from whyrank.explanation.explain import explain
 from whyrank.explanation.target import explain_target, target_document
 from whyrank.extraction.extractor import Extractor
+from whyrank.forgetting import forget
 from whyrank.freshness.search import FreshSearch
 from whyrank.http_settings import HttpSettings
 from whyrank.indexing.backlog import Backlog
@@ -57,7 +58,7 @@ from whyrank.replies import (
     StatusReply,
 )
 from whyrank.retrieval.fetch import fetch
-from whyrank.retrieval.lookup import only_sources, require_document
+from whyrank.retrieval.lookup import only_sources
 from whyrank.retrieval.reranking import Patience, Reranking
 from whyrank.retrieval.search import Searcher, Trace
 from whyrank.retrieval.status import source_notes, source_statuses, status
@@ -65,11 +66,9 @@ from whyrank.scheduling import Scheduler
 from whyrank.stores.catalog import Db
 from whyrank.stores.index import Index
 from whyrank.stores.jobs import Report
-from whyrank.stores.sources import all_sources
 from whyrank.stores.spaces import active_space, store_tuning
 from whyrank.stores.tokens import Tokens
 from whyrank.sync.connections import Connections
-from whyrank.sync.forget import forget_document, forget_source, forgettable
 from whyrank.sync.ingest import check_ingest, names_nothing, parts_to_ingest
 from whyrank.sync.intake import Means
 from whyrank.sync.jobs import Jobs
@@ -225,24 +224,7 @@ class Engine:
 
     def forget(self, id: str | None = None, source: str | None = None, *, caller: Caller = OWNER) -> ForgetReply:
         arguments = parse(ForgetArguments, {"id": id, "source": source})
-        if arguments.id is None and arguments.source is None:
-            raise InvalidInputError("Name what to forget: a document's id, or a source.")
-        with self._reading(caller) as (db, view):
-            sources, stored = self._registry.current(db)[0], all_sources(db)
-            own = forgettable(view, sources, stored, with_unconfigured=not (arguments.id or self._registry.paths))
-            try:
-                document = require_document(db, own, arguments.id, arguments.source)[0] if arguments.id else None
-                named = only_sources(db, own, [arguments.source] if arguments.source else [])
-            except NotFoundError as error:
-                raise NotFoundError(f"{error}{'' if caller.is_owner else ' You may forget only your own.'}") from None
-        if document:
-            is_named_in_full = document["source"] not in own.foreign or arguments.source == document["full_source"]
-            if not is_named_in_full:
-                raise InvalidInputError(
-                    f"That is a writer's document. To forget it, give the source {document['full_source']}."
-                )
-            return forget_document(self._index, stored[document["source"]], document["key"])
-        return forget_source(self._index, sources, stored, str(arguments.source), named)
+        return forget(self._index, self._registry, caller, arguments)
 
     def refresh(self, wait: float | None = None, progress: Progress = no_progress) -> None:
         """Sync the engine's paths, or else the sources never yet read, and make vectors for up to `wait` seconds.

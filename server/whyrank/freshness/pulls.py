@@ -14,6 +14,8 @@ from whyrank.sync.syncer import Syncer
 
 LOOK_SECONDS = 0.02
 """Another process's sync, or the first half of ours, may be all that is needed."""
+NEVER_READ = 1e9
+"""An age that only a source which was never read exceeds."""
 
 
 class Pulls:
@@ -30,6 +32,11 @@ class Pulls:
                 limit = max_age or (source.origin == "config" and self._registry.settings(source).max_age)
                 ages |= {part: parse_duration(limit)} if limit else {}
         return ages
+
+    def unread(self, scope: Scope) -> dict[Part, float]:
+        sources = self._registry.current()[0].by_id
+        remote = {s.id for s in sources.values() if s.is_remote and not s.last_sync}
+        return {part: NEVER_READ for part in scope if part.source in remote and not part.is_live}
 
     def min_age(self, source: Source) -> float:
         return parse_duration(self._registry.settings(source).min_age)

@@ -9,34 +9,32 @@ from typing import TypeAlias
 
 from whyrank.access import Caller, Part, Scope, View
 from whyrank.arguments import SearchArguments
-from whyrank.durations import in_words
 from whyrank.errors import NotFoundError, WhyrankError
 from whyrank.filters import parse_condition
 from whyrank.freshness.deadline import Deadline
 from whyrank.freshness.live import Live
+from whyrank.freshness.notes import Notes
 from whyrank.freshness.pulls import Pulls
 from whyrank.freshness.rechecks import Rechecks
 from whyrank.indexing.backlog import Backlog
 from whyrank.records import Source
 from whyrank.retrieval.live_lists import Latest, LiveAnswer
-from whyrank.retrieval.lookup import no_such_document, only_sources, require_document, visible_sources
+from whyrank.retrieval.lookup import no_such_document, only_sources, require_document
 from whyrank.retrieval.reranking import Patience
 from whyrank.retrieval.search import Searcher, Trace
-from whyrank.retrieval.status import age_of, source_notes
+from whyrank.retrieval.status import age_of
 from whyrank.stores.catalog import Db
 from whyrank.sync.connections import Connections
 from whyrank.sync.intake import Means
 from whyrank.sync.options import SyncOptions
 from whyrank.sync.registry import Registry
-from whyrank.sync.syncer import RESTART, Syncer
+from whyrank.sync.syncer import Syncer
 
 FEWEST_LIVE, MOST_LIVE = 10, 30
 SHARE_FOR_RECHECKS = 0.25
 VECTOR_SECONDS = 0.25
 """What a server's hybrid search waits for the vectors of what it pulled."""
 LOOK_AHEAD = 4
-NEVER_READ = 1e9
-"""An age that only a source which was never read exceeds."""
 
 Told: TypeAlias = Callable[[Trace], list[int]]
 """The documents, besides the hits, that a reply will say something of."""
@@ -54,6 +52,7 @@ class FreshSearch:
     ) -> None:
         self._catalog, self._registry, self._backlog, self._searcher = means.index.catalog, registry, backlog, searcher
         self._pulls = Pulls(registry, syncer)
+        self._notes = Notes(registry, self._pulls)
         self._rechecks = Rechecks(means, registry, connections, self._unlocked)
         self._live = Live(means, registry, connections)
         self._start_up: tuple[threading.Event | None, Deadline] | None = None
@@ -76,7 +75,7 @@ class FreshSearch:
     def read_new_sources(self, seconds: float, options: SyncOptions) -> None:
         """Those, other than folders, that were never read."""
         deadline = Deadline(max(seconds, self._registry.config.deadline))
-        self._pulls.pull(self._unread(self._registry.scope()), deadline, options=options)
+        self._pulls.pull(self._pulls.unread(self._registry.scope()), deadline, options=options)
 
     @contextmanager
     def answered(
@@ -94,7 +93,7 @@ class FreshSearch:
         slow = self._pulls.pull(ages, deadline, keeping) if ages else []
         latest = Latest(self._live_answers(asked, deadline, keeping, notes, caller))
         with self._catalog.read() as db:
-            notes += self._notes(db, view, ages, slow, deadline)
+            notes += self._notes.on_sources(db, view, ages, slow, deadline)
         since, spare, causes = self._to_confirm(ages, deadline), 0, dict[int, str]()
         while True:
             if ages or asked:
@@ -120,7 +119,7 @@ class FreshSearch:
                         spare = LOOK_AHEAD * max(spare, arguments.limit)
                         continue
                 if causes:
-                    candidates.notes.extend(self._unconfirmed(db, whole, causes))
+                    candidates.notes.extend(self._notes.on_unconfirmed(db, whole, causes))
                     trace = self._searcher.answer(candidates, arguments, patience)
                 yield trace
                 return
@@ -140,7 +139,9 @@ class FreshSearch:
             if outcome.gone:
                 raise no_such_document(name)
             view = view.within(part for part in view.scope if part.source == document["source"])
-            return self._notes(db, view, ages, slow, deadline) + self._unconfirmed(db, view, outcome.causes)
+            return self._notes.on_sources(db, view, ages, slow, deadline) + self._notes.on_unconfirmed(
+                db, view, outcome.causes
+            )
 
     def _named(self, caller: Caller, arguments: SearchArguments, deadline: Deadline) -> tuple[View, Scope]:
         """The sources that the search names, and those that it may have to pull."""
@@ -172,17 +173,12 @@ class FreshSearch:
     def _unlocked(self) -> SyncOptions:
         return SyncOptions(after_batch=self._backlog.wake)
 
-    def _unread(self, scope: Scope) -> dict[Part, float]:
-        sources = self._registry.current()[0].by_id
-        remote = {s.id for s in sources.values() if s.is_remote and not s.last_sync}
-        return {part: NEVER_READ for part in scope if part.source in remote and not part.is_live}
-
     def _await_start_up(self, view: View) -> list[str]:
         if self._start_up is None:
             return []
         has_read_folders, deadline = self._start_up
         if deadline.left():
-            self._pulls.pull(self._unread(view.scope), deadline)
+            self._pulls.pull(self._pulls.unread(view.scope), deadline)
         if not has_read_folders or has_read_folders.is_set():
             return []
         sees_folders = {source.id for source in self._registry.current()[0].folders}.intersection(view.sources)
@@ -248,39 +244,6 @@ class FreshSearch:
         for part, age in ages.items():
             if (source := sources.get(part.source)) and not source.error and self._registry.can_recheck(source):
                 moment = deadline.asked_at - max(age, self._pulls.min_age(source))
-                if (source.last_full_sync or 0) < moment and not self._reason_to_rest(source, deadline):
+                if (source.last_full_sync or 0) < moment and not self._notes.reason_to_rest(source, deadline):
                     since[source.id] = moment
         return since
-
-    def _notes(self, db: Db, view: View, ages: dict[Part, float], slow: list[Part], deadline: Deadline) -> list[str]:
-        view = view.indexed
-        notes = source_notes(db, view)
-        unread = {part.source for part in self._unread(view.scope)} if self._registry.config.sources else set()
-        for source in visible_sources(db, view) if ages or unread else ():
-            own = [part for part in ages if part.source == source.id]
-            if any(part in slow for part in own):
-                notes.append(f"The source {source.name} could not be read within {deadline}.{age_of(source)}")
-            elif source.error:
-                notes += [] if view.caller.is_owner else [f"The source {source.name} is failing.{age_of(source)}"]
-            elif source.id in unread:
-                notes.append(f"The source {source.name} has not been read to its end yet, so documents may be missing.")
-            elif any(self._pulls.is_stale(source, part, ages[part], deadline.asked_at) for part in own):
-                cause = (
-                    self._reason_to_rest(source, deadline) or f"Its min_age is {in_words(self._pulls.min_age(source))}."
-                )
-                notes.append(f"The source {source.name} was not asked again. {cause}{age_of(source)}")
-        return notes
-
-    def _reason_to_rest(self, source: Source, deadline: Deadline) -> str | None:
-        if (pause := (source.not_before or 0) - deadline.asked_at) > 0:
-            return f"It limits the rate of requests, for another {in_words(pause)}."
-        return RESTART if self._registry.is_superseded(source) else None
-
-    def _unconfirmed(self, db: Db, view: View, causes: dict[int, str]) -> list[str]:
-        return [
-            f"The hits from {source.name} could not be confirmed"
-            + (f": {causes[source.id]}." if view.caller.is_owner else ".")
-            + age_of(source)
-            for source in visible_sources(db, view)
-            if source.id in causes
-        ]

@@ -5,7 +5,7 @@ from whyrank.arguments import SearchArguments
 from whyrank.filters import parse_condition
 from whyrank.retrieval.candidates import Candidates
 from whyrank.retrieval.choice import Choice
-from whyrank.retrieval.lookup import common_values
+from whyrank.retrieval.fields import common_values
 from whyrank.stores.catalog import Db
 from whyrank.stores.selection import in_scope
 

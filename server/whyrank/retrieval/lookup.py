@@ -1,7 +1,6 @@
 """From the names that callers use to rows of the catalog. What lies outside the view does not exist."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from sqlite3 import Row
 from unicodedata import normalize
 from urllib.parse import quote
@@ -9,7 +8,6 @@ from urllib.parse import quote
 from whyrank.access import Part, View
 from whyrank.chunking.places import location
 from whyrank.errors import InvalidInputError, NotFoundError, choices
-from whyrank.filters import BUILT_IN_FIELDS, Condition
 from whyrank.paths import resolve_path
 from whyrank.records import Source
 from whyrank.stores.catalog import Db, as_json
@@ -39,43 +37,6 @@ def only_sources(db: Db, view: View, names: Sequence[str]) -> View:
         valid = choices(map(view.name_of, sources.values()))
         raise NotFoundError(f"Unknown source {choices(unknown)}. Valid ones: {valid}.")
     return view.within(part for part, known in known_as.items() if known & set(names))
-
-
-def common_values(db: Db, view: View, field: str, count: int) -> list[str]:
-    visible = in_view(view)
-    rows = db.execute(
-        "SELECT f.text FROM fields AS f CROSS JOIN documents AS d ON d.id = f.document"
-        f" WHERE f.name = ? AND {visible.text} GROUP BY f.text ORDER BY count(*) DESC, f.text LIMIT ?",
-        (field, *visible.parameters, count),
-    )
-    return [text for (text,) in rows]
-
-
-def field_names(db: Db, view: View) -> list[str]:
-    if not view.caller.is_owner:  # Hopping would read through the hidden documents.
-        visible = in_view(view)
-        origin = "documents AS d CROSS JOIN fields AS f ON f.document = d.id"
-        rows = db.execute(f"SELECT DISTINCT f.name FROM {origin} WHERE {visible.text}", visible.parameters)
-        return sorted({*BUILT_IN_FIELDS, *(name for (name,) in rows)})
-    # From name to name in the index, rather than through every document's fields.
-    names, name = set(BUILT_IN_FIELDS), ""
-    while name := db.execute("SELECT min(name) FROM fields WHERE name > ?", (name,)).fetchone()[0]:
-        if _has_field(db, view, name):
-            names.add(name)
-    return sorted(names)
-
-
-def on_known_fields(db: Db, view: View, conditions: Sequence[Condition]) -> tuple[Condition, ...]:
-    """A name that no field has as it is written stands for the one that differs only in case."""
-    trusted = view.within(part for part in view.scope if part.source not in view.foreign)
-    meant = {condition.field: "" for condition in conditions}
-    for each in (trusted, view) if view.foreign else (view,):
-        meant |= {name: name for name, field in meant.items() if not field and _has_field(db, each, name)}
-        known = {} if all(meant.values()) else {name.casefold(): name for name in field_names(db, each)}
-        meant = {name: field or known.get(name.casefold(), "") for name, field in meant.items()}
-    if missing := [name for name, field in meant.items() if not field]:
-        raise InvalidInputError(f"Unknown field {choices(missing)}. Valid ones: {choices(field_names(db, view))}.")
-    return tuple(replace(condition, field=meant[condition.field]) for condition in conditions)
 
 
 def find_document(db: Db, view: View, name: str, source: str | None) -> tuple[Row, Row | None] | None:
@@ -156,14 +117,3 @@ def _file_url(name: str) -> str:
         return resolve_path(name).as_uri()
     except ValueError:  # No file can have such a name here.
         return name
-
-
-def _has_field(db: Db, view: View, name: str) -> bool:
-    if name in BUILT_IN_FIELDS:
-        return True
-    visible = in_view(view)
-    found = db.execute(
-        f"SELECT 1 FROM fields AS f CROSS JOIN documents AS d ON d.id = f.document WHERE f.name = ? AND {visible.text}",
-        (name, *visible.parameters),
-    )
-    return found.fetchone() is not None

@@ -20,11 +20,12 @@ from whyrank.models.embedder import Embedder
 from whyrank.replies import UNTUNED, SearchReply, counted
 from whyrank.retrieval.candidates import Candidates
 from whyrank.retrieval.choice import MOST_COPIES_LISTED, Choice, choose
+from whyrank.retrieval.fields import on_known_fields
 from whyrank.retrieval.hints import no_match_hint
 from whyrank.retrieval.hits import build_reply
 from whyrank.retrieval.keyword_list import KeywordList
 from whyrank.retrieval.live_lists import NOTHING_NEW, Latest, LiveLists
-from whyrank.retrieval.lookup import on_known_fields, only_sources
+from whyrank.retrieval.lookup import only_sources
 from whyrank.retrieval.match import judge_match
 from whyrank.retrieval.ranking import Ranking
 from whyrank.retrieval.reader_keywords import ReaderKeywordList

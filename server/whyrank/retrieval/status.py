@@ -8,7 +8,8 @@ from whyrank.durations import in_words
 from whyrank.filters import format_instant
 from whyrank.records import Source
 from whyrank.replies import JobReply, SkippedDocument, SourceStatus, StatusReply, counted
-from whyrank.retrieval.lookup import field_names, visible_sources
+from whyrank.retrieval.fields import field_names
+from whyrank.retrieval.lookup import visible_sources
 from whyrank.retrieval.snapshot import Snapshot
 from whyrank.settings import Settings
 from whyrank.stores.catalog import Db

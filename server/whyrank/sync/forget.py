@@ -1,9 +1,9 @@
 """Taking documents and sources out on request."""
 
 import shutil
-from collections.abc import Mapping
+from collections.abc import Sequence
 
-from whyrank.access import Part, View
+from whyrank.access import Part
 from whyrank.errors import InvalidInputError, choices
 from whyrank.indexing.vectors import erase_unused_vectors, keep_up
 from whyrank.indexing.writer import writing
@@ -27,21 +27,8 @@ def forget_document(index: Index, source: Source, key: str) -> ForgetReply:
     return ForgetReply(removed=removed, notes=notes + _erase(index))
 
 
-def forgettable(view: View, sources: Sources, stored: Mapping[int, Source], *, with_unconfigured: bool) -> View:
-    """A writer's own sources. For the owner all in view, and those that left the config."""
-    view.caller.check_may_write()
-    if not view.caller.is_owner:
-        return view.within(part for part in view.scope if stored[part.source].writer == view.caller.writer)
-    return view.within([*view.scope, *(Part(id_) for id_ in stored if with_unconfigured and id_ not in sources.by_id)])
-
-
-def forget_source(index: Index, sources: Sources, stored: Mapping[int, Source], name: str, named: View) -> ForgetReply:
-    """Only the parts in `named` go, since the rest of a source may be another project's."""
-    found, parts = [stored[id_] for id_ in named.sources], named.scope
-    namesakes = [source for source in found if source.writer == named.caller.writer or source.full_name == name]
-    if not namesakes:
-        listed = choices(source.full_name for source in found)
-        raise InvalidInputError(f"{name} holds a writer's documents. To forget them, give its full name: {listed}.")
+def forget_source(index: Index, sources: Sources, namesakes: list[Source], parts: Sequence[Part]) -> ForgetReply:
+    """Only `parts` go, since the rest of a source may be another project's."""
     # A shared name means first the source that left the config, then the inline one that is tied to no project.
     hidden = [source for source in namesakes if source.id not in sources.by_id]
     namesakes = hidden[:1] or [source for source in namesakes if not source.location] or namesakes

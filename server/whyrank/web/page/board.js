@@ -42,7 +42,12 @@ export function showBoard(query, limit, reply) {
         element("span", { class: "rank" }, entry.rank),
         element("bdi", { class: "title" }, passage.title.split(" > ").at(-1)),
       ),
-      element("p", { class: "place" }, element("bdi", {}, passage.document), element("span", {}, PASSED_OVER[entry.passed_over] ?? passage.location)),
+      element(
+        "p",
+        { class: "place" },
+        element("bdi", {}, passage.document),
+        element("span", {}, PASSED_OVER[entry.passed_over] ?? passage.location),
+      ),
       element("span", { class: "score" }, figure(entry.score)),
       relevanceButton(query, passage),
       element("p", { class: "text", dir: "auto" }, highlighted(passage.text)),
@@ -63,7 +68,8 @@ export function showBoard(query, limit, reply) {
 
 // Each list is one stop for the Tab key, and the arrows move within it.
 function makeTabStop(card) {
-  for (const button of card?.parentNode.querySelectorAll("button") ?? []) button.tabIndex = card.contains(button) ? 0 : -1;
+  for (const button of card?.parentNode.querySelectorAll("button") ?? [])
+    button.tabIndex = card.contains(button) ? 0 : -1;
 }
 
 // Drawing the lists anew takes the focused card away.
@@ -112,7 +118,10 @@ function light(id) {
   lit = id;
   const nodes = [...board.querySelectorAll("[data-id]")];
   for (const node of nodes) node.classList.toggle("lit", node.dataset.id === id);
-  board.classList.toggle("has-lit", nodes.some((node) => node.dataset.id === id));
+  board.classList.toggle(
+    "has-lit",
+    nodes.some((node) => node.dataset.id === id),
+  );
 }
 
 export function focusFirstHit() {

@@ -30,7 +30,12 @@ export function relevanceButton(query, passage) {
     fill(byId("announcement"), `${isRelevant(key) ? "Marked" : "Unmarked"} ${passage.document}`);
   };
   const label = `${passage.document} is relevant`;
-  const attributes = { class: "relevant", title: "Mark relevant (R)", "aria-label": label, "aria-pressed": isRelevant(key) };
+  const attributes = {
+    class: "relevant",
+    title: "Mark relevant (R)",
+    "aria-label": label,
+    "aria-pressed": isRelevant(key),
+  };
   return element("button", { ...attributes, "data-mark": key, click: toggle });
 }
 
@@ -44,7 +49,11 @@ function changed(isNowSaved = false) {
   fill(byId("judged"), marks.size).hidden = byId("save").disabled = !marks.size;
   fill(byId("unsaved"), "Not saved").hidden = isSaved;
   const byQuery = [...Map.groupBy(marks.values(), (mark) => mark.query)];
-  const hint = element("p", { class: "empty" }, "Mark a result with its check, or with the key R, and it is listed here.");
+  const hint = element(
+    "p",
+    { class: "empty" },
+    "Mark a result with its check, or with the key R, and it is listed here.",
+  );
   fill(byId("marks"), marks.size ? byQuery.map(listed) : hint);
   sessionStorage.setItem(storeName, JSON.stringify({ marks: [...marks.values()], isSaved }));
 }
@@ -64,7 +73,12 @@ function listed([query, own]) {
       element("button", { class: "quiet", click: remove, "aria-label": `Remove ${mark.document}` }, "Remove"),
     );
   };
-  return element("article", { class: "panel" }, element("h3", { dir: "auto" }, query), element("ul", {}, own.map(line)));
+  return element(
+    "article",
+    { class: "panel" },
+    element("h3", { dir: "auto" }, query),
+    element("ul", {}, own.map(line)),
+  );
 }
 
 function parsed(line, at) {

@@ -54,7 +54,11 @@ function refuse(error) {
 
 byId("sign-in").addEventListener("submit", (event) => {
   event.preventDefault();
-  signIn(byId("token").value.trim().replace(/^Bearer\s+/i, "")).then(enter, refuse);
+  signIn(
+    byId("token")
+      .value.trim()
+      .replace(/^Bearer\s+/i, ""),
+  ).then(enter, refuse);
 });
 byId("sign-out").addEventListener("click", () => signOut());
 for (const tab of byId("tabs").children) tab.addEventListener("click", () => showView(tab.dataset.view));

@@ -34,11 +34,15 @@ let typing;
 export function adaptTo(status) {
   // Each search reaches a live source's owner and counts against its limits, so there only finished input is sent.
   isEager = !status.sources.some((source) => source.live === "always");
-  const unread = status.sources.filter((each) => !(each.last_sync || each.error || each.live || each.type === "inline"));
+  const unread = status.sources.filter(
+    (each) => !(each.last_sync || each.error || each.live || each.type === "inline"),
+  );
   const isSettled = !unread.length && !status.pending_vectors;
   const size = `${counted(status.documents, "document")} in ${counted(status.sources.length, "source")}`;
   const isEmpty = !status.documents && isEager;
-  const invitation = isEmpty ? "There is nothing to search yet. See Sources." : `Search ${size}, and see how each list ranks them.`;
+  const invitation = isEmpty
+    ? "There is nothing to search yet. See Sources."
+    : `Search ${size}, and see how each list ranks them.`;
   fill(byId("start"), unread.length ? `Reading ${unread.map((source) => source.name).join(", ")}…` : invitation);
   if (isEager && isSettled && !wasSettled) ask();
   wasSettled = isSettled;
@@ -96,18 +100,28 @@ function chip(text, without) {
     change(without);
     byId("where").focus();
   };
-  return element("li", {}, element("button", { click: remove, "aria-label": `Remove ${text}` }, element("bdi", {}, text)));
+  return element(
+    "li",
+    {},
+    element("button", { click: remove, "aria-label": `Remove ${text}` }, element("bdi", {}, text)),
+  );
 }
 
 function show(query, reply) {
-  fill(byId("problem"), !reply && target && "Type a query first, to learn why the document is missing from its results.");
+  fill(
+    byId("problem"),
+    !reply && target && "Type a query first, to learn why the document is missing from its results.",
+  );
   byId("answer").hidden = !reply;
   byId("start").hidden = Boolean(reply);
   if (!reply) return;
   const [tone, words] = MATCHES[reply.match];
   fill(byId("match"), words).className = `pill ${tone}`;
   fill(byId("terms"), reply.query_terms.slice(0, TERMS_SHOWN).map(term));
-  fill(byId("notes"), reply.notes.map((note) => element("li", {}, note)));
+  fill(
+    byId("notes"),
+    reply.notes.map((note) => element("li", {}, note)),
+  );
   fill(byId("method"), reply.fusion.method, reply.fusion.tuned && ", tuned", reply.fusion.reranked > 0 && ", reranked");
   fill(byId("summary"), reply.summary).parentNode.hidden = !reply.results.length;
   if (settings.alpha === undefined) byId("alpha").value = reply.fusion.alpha ?? 0.5;
@@ -141,7 +155,12 @@ function fate(found) {
         "h2",
         {},
         element("bdi", {}, found.document),
-        element("span", { class: `pill ${found.lost_at ? "warn" : "good"}` }, verdict, found.lost_at && found.rank && `, at rank ${found.rank}`),
+        element(
+          "span",
+          { class: `pill ${found.lost_at ? "warn" : "good"}` },
+          verdict,
+          found.lost_at && found.rank && `, at rank ${found.rank}`,
+        ),
       ),
       found.parts && legend(found),
       found.lost_at && lacking.length > 0 && element("p", {}, `It does not hold ${lacking.join(" or ")}.`),

@@ -51,7 +51,11 @@ function panel(source) {
       element("span", { class: `pill ${tone}` }, element("span", {}, words)),
     ),
     element("p", { class: "problem" }, source.error),
-    element("dl", {}, told.map(([name, fact]) => [element("dt", {}, name), element("dd", {}, fact)])),
+    element(
+      "dl",
+      {},
+      told.map(([name, fact]) => [element("dt", {}, name), element("dd", {}, fact)]),
+    ),
   );
 }
 
@@ -62,8 +66,18 @@ export function showSources(status) {
   fill(byId("failing"), failing).hidden = !failing;
   fill(
     byId("sources"),
-    element("div", { class: "heading" }, element("div", {}, element("h2", {}, "Sources"), element("p", {}, [...sizes, status.model].join(" · ")))),
-    element("ul", { class: "notes" }, status.notes.map((note) => element("li", {}, note))),
-    status.sources.length ? status.sources.map(panel) : element("p", { class: "empty" }, "There is no source that you may read."),
+    element(
+      "div",
+      { class: "heading" },
+      element("div", {}, element("h2", {}, "Sources"), element("p", {}, [...sizes, status.model].join(" · "))),
+    ),
+    element(
+      "ul",
+      { class: "notes" },
+      status.notes.map((note) => element("li", {}, note)),
+    ),
+    status.sources.length
+      ? status.sources.map(panel)
+      : element("p", { class: "empty" }, "There is no source that you may read."),
   );
 }

@@ -175,6 +175,13 @@ def test_it_says_why_a_document_is_missing_and_tries_the_remedy(opened):
         opened.get_by_label("Why is a document missing?").fill(target)
         opened.keyboard.press("Enter")
         expect(opened.locator("#fate")).to_contain_text(fate)
+    opened.route(
+        "**/api/compare", lambda route: route.fulfill(status=429, json={"error_description": "Wait."}), times=1
+    )
+    opened.get_by_role("searchbox", name="Query").fill("basil")
+    expect(opened.locator("#problem")).to_have_text("Wait.")
+    expect(opened.locator("#board")).to_be_hidden()
+    search(opened, "tomatoes")
     opened.get_by_role("button", name="Try that").click()
     expect(opened.locator("#fate")).to_contain_text("Result 1")
     expect(opened.locator("#fused-list .target")).to_contain_text("kitchen.txt")

@@ -193,7 +193,37 @@ def test_an_edit_of_the_config_holds_at_once_and_never_opens_rows_unread(configu
     world.run("ALTER TABLE notes RENAME COLUMN away TO body")
     configured(world.settings | shared).ingest()
     assert edit(notes=world.settings | shared) == edit(notes={"type": "nonsense"}) == ["2", "3"]
-    assert edit() == []
+    assert edit(notes=world.settings | shared | {"query": world.settings["query"] + " where true"}) == ["2", "3"]
+    assert edit(notes=world.settings | shared | {"readers_column": "status"}) == edit() == []
+
+
+def test_a_config_that_a_link_is_pointed_at_holds_at_once(open_engine, handbook, tmp_path):
+    link = tmp_path / "current.toml"
+    link.symlink_to(config_file(tmp_path / "1", {"notes": {"path": handbook, "readers": ["everyone"]}}))
+    engine = open_engine(config=link)
+    engine.refresh(0)
+    assert by_keyword(engine, "tomatoes", caller=Caller("kit")) == ["kitchen.txt"]
+    link.unlink()
+    link.symlink_to(config_file(tmp_path / "2", {"notes": {"path": handbook}}))
+    assert by_keyword(engine, "tomatoes", caller=Caller("kit")) == []
+
+
+@pytest.mark.parametrize("world", ["sqlite"], indirect=True)
+def test_withheld_rows_stay_the_owners_through_a_reindex_and_come_back_unchanged(configured, world):
+    world.fill(30)
+    engine, kit = configured(world.settings | {"readers": ["everyone"]}), Caller("kit")
+    engine.ingest()
+    for reindexes in (False, True):
+        world.run("CREATE TABLE kept AS SELECT * FROM notes")
+        world.run("DELETE FROM notes")
+        engine.ingest()
+        if reindexes:
+            engine.reindex(passage_tokens=100)
+        assert ("is withheld" in engine.status()["notes"][0], engine.status(caller=kit)["documents"]) == (True, 0)
+        world.run("INSERT INTO notes SELECT * FROM kept")
+        world.run("DROP TABLE kept")
+        assert engine.ingest()["updated"] == 0 or reindexes
+        assert by_keyword(engine, "filler", caller=kit) and engine.status(caller=kit)["documents"] == 30
 
 
 def test_rows_that_cannot_be_read_again_are_kept_from_their_old_readers(configured, tmp_path):

@@ -57,6 +57,8 @@ class Config:
     secrets: Secrets = field(default_factory=Secrets)
     text: str = field(default="", repr=False)
     http: HttpSettings | None = None
+    named: Path | None = None
+    """`file` before links were resolved, since a link may be pointed at the next config."""
 
     @property
     def has_remote_sources(self) -> bool:
@@ -64,7 +66,7 @@ class Config:
 
     def latest_text(self) -> str | None:
         try:
-            return self.file.read_text("utf-8-sig") if self.file else self.text
+            return self.named.read_text("utf-8-sig") if self.named else self.text
         except (OSError, UnicodeDecodeError):
             return None
 
@@ -95,7 +97,8 @@ def load_config(named: str | os.PathLike[str] | None, *, needs_only_folders: boo
     """
     if named is None and not (_users_own_file().is_absolute() and _users_own_file().exists()):
         return Config()
-    file, secrets = resolve_path(named or _users_own_file()), Secrets()
+    given = Path(os.path.expanduser(named or _users_own_file())).absolute()
+    file, secrets = resolve_path(given), Secrets()
     try:
         written = tomllib.loads(text := file.read_text("utf-8-sig"))
         if needs_only_folders and isinstance(tables := written.get("sources"), dict):
@@ -119,7 +122,17 @@ def load_config(named: str | os.PathLike[str] | None, *, needs_only_folders: boo
     )
     ocr = top.ocr if isinstance(top.ocr, str) else Config.ocr if top.ocr else None
     return Config(
-        model, reranker, parse_duration(top.deadline), ocr, tuple(top.allowed_hosts), sources, file, secrets, text, http
+        model,
+        reranker,
+        parse_duration(top.deadline),
+        ocr,
+        tuple(top.allowed_hosts),
+        sources,
+        file,
+        secrets,
+        text,
+        http,
+        given,
     )
 
 

@@ -58,9 +58,9 @@ class Settings(Arguments):
         return self
 
     @property
-    def has_own_readers(self) -> bool:
-        """Whether its documents can name readers. One that cannot be read again is then kept from all of them."""
-        return False
+    def readers_origin(self) -> str:
+        """Where its documents' own readers come from, such as a column. Empty if they have none."""
+        return ""
 
     def address(self) -> Any:
         """What makes it this source and no other. When that changes, it starts anew, and the old one is hidden."""

@@ -28,8 +28,8 @@ class RowSettings(Settings):
         return self.id or "id"
 
     @property
-    def has_own_readers(self) -> bool:
-        return self.readers_column is not None
+    def readers_origin(self) -> str:
+        return self.readers_column or ""
 
     def named_columns(self) -> dict[str, list[str]]:
         """By the key that names them."""

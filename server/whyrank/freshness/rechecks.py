@@ -103,7 +103,7 @@ class Rechecks:
 def _documents(db: Db, ids: Sequence[int]) -> list[Row]:
     """Those whose deletion is withheld are known to be gone, and wait for their owner's word."""
     return db.execute(
-        "SELECT id, source, key, digest FROM documents WHERE NOT withheld AND id IN (SELECT value FROM json_each(?))"
-        " ORDER BY id",
+        "SELECT id, source, key, digest, audience FROM documents"
+        " WHERE NOT withheld AND id IN (SELECT value FROM json_each(?)) ORDER BY id",
         (as_json(ids),),
     ).fetchall()

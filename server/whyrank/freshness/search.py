@@ -166,7 +166,7 @@ class FreshSearch:
             return view.scope
         sources, scope = self._registry.current(db)
         configured = (source for source in sources.by_id.values() if source.origin == "config")
-        wanted = {source.id for source in configured if self._registry.settings(source).has_own_readers}
+        wanted = {source.id for source in configured if self._registry.settings(source).readers_origin}
         wanted.update(view.sources)
         return tuple(part for part in scope if part.source in wanted)
 

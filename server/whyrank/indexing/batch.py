@@ -80,7 +80,7 @@ class Batch:
         ).fetchall()
         if rows:
             ids, among = as_json(id_ for id_, _ in rows), "IN (SELECT value FROM json_each(?))"
-            sealing = f"UPDATE documents SET audience = ?, version = '', digest = x'' WHERE id {among}"
+            sealing = f"UPDATE documents SET audience = ?, version = '' WHERE id {among}"
             self.db.execute(sealing, (self._audience(source, ()), ids))
             self.db.execute(
                 f"INSERT INTO keyword_queue (passage) SELECT id FROM passages WHERE document {among}", (ids,)

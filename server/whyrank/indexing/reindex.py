@@ -103,8 +103,10 @@ def _put_again(origin: Db | None, ids: list[int], index: Index, passage_tokens: 
     for start in range(0, len(ids), DOCUMENTS_A_BATCH):
         with writing(index) as batch:
             some = ids[start : start + DOCUMENTS_A_BATCH]
+            withheld = batch.db.execute("SELECT id FROM documents WHERE withheld").fetchall()
             for source, prepared in _prepared_again(origin or batch.db, some, passage_tokens):
                 batch.put(source, prepared)
+            batch.db.executemany("UPDATE documents SET withheld = 1 WHERE id = ? AND NOT withheld", withheld)
         progress("reading", min(start + DOCUMENTS_A_BATCH, len(ids)), len(ids))
 
 

@@ -1,5 +1,6 @@
 """What a source says of its documents, compared with the catalog and written in batches."""
 
+import json
 import time
 from array import array
 from collections import deque
@@ -54,7 +55,7 @@ class Intake:
     ) -> None:
         self._means, self._source, self._connector, self._options = means, source, connector, options
         self._index, self._has_lock = means.index, has_lock
-        self._started, self._has_own_readers = time.time(), connector.settings.has_own_readers
+        self._started, self._has_own_readers = time.time(), bool(connector.settings.readers_origin)
         self._passage_tokens = passage_tokens(self._index)
         self._unread: dict[str, str] = {}
         self._extracting = deque[Future[Document | Skipped]]()
@@ -165,7 +166,13 @@ class Intake:
         try:
             document = self._fit_to_store(given)
             may_be_same = stored and not stored["withheld"] and stored["version"] == document.version
-            if stored and may_be_same and document.id not in self._batch and stored["digest"] == digest_of(document):
+            may_be_same = may_be_same and document.id not in self._batch
+            # The readers are in the digest, but sealing changes them without it.
+            if (
+                stored
+                and may_be_same
+                and (stored["digest"], stored["readers"]) == (digest_of(document), json.dumps(document.readers))
+            ):
                 self.unchanged += 1
                 return
             prepared = prepare(self._source, document, self._passage_tokens)
@@ -281,6 +288,9 @@ class Intake:
 
 
 def _stored(db: Db, source: int, key: str) -> Row | None:
-    query = "SELECT id, version, digest, withheld FROM documents WHERE source = ? AND key = ?"
+    query = (
+        "SELECT id, version, digest, withheld, (SELECT readers FROM audiences WHERE id = audience) AS readers"
+        " FROM documents WHERE source = ? AND key = ?"
+    )
     rows: list[Row] = db.execute(query, (source, key)).fetchall()
     return rows[0] if rows else None

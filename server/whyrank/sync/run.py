@@ -95,7 +95,7 @@ class Sync:
     def _sweep(self, absent: list[int], intake: Intake) -> None:
         """What is now left out on purpose goes at once, and what could not be looked at stays."""
         left_out, vanished, unread = [], [], []
-        has_own_readers = self._connector.settings.has_own_readers
+        has_own_readers = bool(self._connector.settings.readers_origin)
         with self._catalog.read() as db:
             query = "SELECT id, key FROM documents WHERE id IN (SELECT value FROM json_each(?))"
             for id_, key in db.execute(query, (as_json(absent),)):

@@ -18,8 +18,7 @@ log = logging.getLogger(__name__)
 
 class _Rule(NamedTuple):
     readers: tuple[str, ...]
-    fingerprint: str | None
-    """If documents can name readers: only under these settings did one that names none really do so."""
+    readers_origin: str
 
 
 class Sharing:
@@ -28,13 +27,15 @@ class Sharing:
         self._latest: tuple[str | None, dict[tuple[str, str], _Rule]] = (config.text, _rules(config))
 
     def readers(self, sources: Iterable[Source]) -> dict[int, tuple[str, ...]]:
-        """By source. One that has left the config is missing."""
+        """By source. One is missing if it left the config, or its readers have yet to be read from a new column."""
         rules, readers = self._latest_rules(), dict[int, tuple[str, ...]]()
         for source in sources:
             if source.origin != "config":
                 readers[source.id] = self.declared(source)
-            elif rule := rules.get((source.name, source.location)):
-                readers[source.id] = rule.readers if rule.fingerprint in (None, source.fingerprint) else ()
+            elif (rule := rules.get((source.name, source.location))) and not has_other_readers(
+                source, rule.readers_origin
+            ):
+                readers[source.id] = rule.readers
         return readers
 
     def declared(self, source: Source) -> tuple[str, ...]:
@@ -45,9 +46,10 @@ class Sharing:
 
     def _latest_rules(self) -> dict[tuple[str, str], _Rule]:
         text, rules = self._latest
-        if self._config.file and (now := self._config.latest_text()) != text:
+        if self._config.named and (now := self._config.latest_text()) != text:
             try:
-                rules = _rules(load_config(self._config.file, needs_only_folders=True))
+                rules = _rules(load_config(self._config.named, needs_only_folders=True))
+                log.warning("The config has changed. Its readers hold now. For any other change, restart.")
             except InvalidInputError as error:
                 log.warning("The readers stay as they were, since the config is not valid. %s", error)
             self._latest = (now, rules)
@@ -55,11 +57,16 @@ class Sharing:
 
 
 def fingerprint_of(settings: Settings) -> str:
-    return f"{EXTRACTION_VERSION}/{settings.fingerprint()}"
+    return "/".join(filter(None, [str(EXTRACTION_VERSION), settings.fingerprint(), settings.readers_origin]))
+
+
+def has_other_readers(source: Source, readers_origin: str) -> bool:
+    """Whether its documents were read with their readers from elsewhere."""
+    return bool(source.fingerprint) and "".join(source.fingerprint.split("/", 2)[2:]) != readers_origin
 
 
 def _rules(config: Config) -> dict[tuple[str, str], _Rule]:
     return {
-        (name, each.location()): _Rule(tuple(each.readers), fingerprint_of(each) if each.has_own_readers else None)
+        (name, each.location()): _Rule(tuple(each.readers), each.readers_origin)
         for name, each in config.sources.items()
     }

@@ -21,6 +21,7 @@ from whyrank.sync.intake import Means
 from whyrank.sync.options import SyncOptions
 from whyrank.sync.registry import Registry, Sources, id_within
 from whyrank.sync.run import Sync
+from whyrank.sync.sharing import has_other_readers
 
 ENDING_SECONDS = 0.3
 """A sync that takes longer to stop hangs on its source, and is left behind. It can write nothing more."""
@@ -129,14 +130,10 @@ class Syncer:
         return is_complete and any(part.is_whole for part in parts)
 
     def _start_over(self, source: Source, fingerprint: str) -> None:
-        if source.fingerprint not in ("", fingerprint) and self._registry.settings(source).has_own_readers:
-            with writing(self._index) as batch:  # Under the old settings, their readers may not have been read.
-                inheriting = batch.db.execute(
-                    "SELECT id FROM documents WHERE audience IN"
-                    " (SELECT id FROM audiences WHERE source = ? AND readers = 'null')",
-                    (source.id,),
-                )
-                batch.seal(source.id, [id_ for (id_,) in inheriting])
+        if has_other_readers(source, self._registry.settings(source).readers_origin):
+            with writing(self._index) as batch:
+                rows = batch.db.execute("SELECT id FROM documents WHERE source = ?", (source.id,))
+                batch.seal(source.id, [id_ for (id_,) in rows])
         with self._index.catalog.write() as db:
             start_over(db, source.id, fingerprint)
 

@@ -11,6 +11,8 @@ import httpx2
 from whyrank.errors import SourceError
 from whyrank.http_settings import OidcSettings, is_private_channel
 
+ALGORITHMS = [f"{family}{bits}" for family in ("RS", "PS", "ES") for bits in (256, 384, 512)] + ["EdDSA"]
+"""None with a shared secret, which a published key could pass for."""
 FRESH_SECONDS, USABLE_SECONDS = 300, 3600
 ANSWER_SECONDS = 5
 PAUSE_SECONDS, LONG_PAUSE_SECONDS = 1, 30
@@ -57,10 +59,9 @@ class IssuerKeys:
             self._url = self._url or await self._discover(client)
             match (await client.get(self._url)).raise_for_status().json():
                 case {"keys": list(listed)}:
-                    signing = (key for key in listed if isinstance(key, dict) and key.get("use", "sig") == "sig")
-                    if keys := {key["kid"]: key for key in signing if isinstance(key.get("kid"), str)}:
+                    if keys := {key["kid"]: key for key in listed if _can_verify(key)}:
                         return keys
-        raise ValueError(f"{self._url} holds no signing key with a kid.")
+        raise ValueError(f"{self._url} holds no public signing key with a kid.")
 
     async def _discover(self, client: httpx2.AsyncClient) -> str:
         url = self._settings.issuer.removesuffix("/") + "/.well-known/openid-configuration"
@@ -70,3 +71,11 @@ class IssuerKeys:
             case {"jwks_uri": str(keys_url)} if is_private_channel(keys_url):
                 return keys_url
         raise ValueError(f"{url} names no https:// address of keys. Set jwks_url.")
+
+
+def _can_verify(key: Any) -> bool:
+    """One that was published with its private part, `d`, proves nothing."""
+    is_named = isinstance(key, dict) and isinstance(key.get("kid"), str)
+    return (
+        is_named and key.get("use", "sig") == "sig" and key.get("alg", ALGORITHMS[0]) in ALGORITHMS and "d" not in key
+    )

@@ -9,10 +9,8 @@ import jwt
 
 from whyrank.access import Caller
 from whyrank.http_settings import OidcSettings
-from whyrank.web.issuer_keys import IssuerKeys
+from whyrank.web.issuer_keys import ALGORITHMS, IssuerKeys
 
-ALGORITHMS = [f"{family}{bits}" for family in ("RS", "PS", "ES") for bits in (256, 384, 512)] + ["EdDSA"]
-"""None with a shared secret, which a published key could pass for."""
 CLOCK_SKEW_SECONDS = 60
 LOG_PAUSE_SECONDS = 1
 """Anyone can send a token, and must not be able to fill the log."""

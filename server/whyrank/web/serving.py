@@ -40,10 +40,18 @@ class _Server(uvicorn.Server):
         state, end = self.server_state, time.monotonic() + GRACE_SECONDS + 1
         while time.monotonic() < end:
             await asyncio.sleep(LOOK_SECONDS)
-            if not state.tasks and not any(each.transport.get_write_buffer_size() for each in state.connections):
+            if not state.tasks and not any(_is_sending(each.transport) for each in state.connections):
                 break
         for connection in list(state.connections):
             connection.transport.abort()
+        state.connections.clear()
+
+
+def _is_sending(transport: asyncio.Transport) -> bool:
+    try:
+        return bool(transport.get_write_buffer_size())
+    except AttributeError:  # From a TLS transport that was closed twice.
+        return False
 
 
 @dataclass(frozen=True)

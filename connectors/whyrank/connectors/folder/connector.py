@@ -75,6 +75,7 @@ class ExportConnector(FolderConnector):
         files, is_folder = list(super().listing()), self.tree.root.is_dir()
         if not is_folder and type_of(self.tree.root.name) not in EXPORT_TYPES:
             raise SourceError(f"The keys for rows need a file of one of these types: {choices(EXPORT_TYPES)}.")
+        may_pass = False  # An error of the disk may be over by the next pull.
         for file in files:
             if not isinstance(file, Entry) or type_of(file.id) not in EXPORT_TYPES:
                 yield file
@@ -85,7 +86,8 @@ class ExportConnector(FolderConnector):
                 if not is_folder:
                     raise SourceError(f"{file.id}: {error}") from error
                 yield unreadable(f"{file.id}/", error)
-        yield Checkpoint(_state(files))
+                may_pass |= isinstance(error, OSError)
+        yield Checkpoint(None if may_pass else _state(files))
 
     def changes(self, cursor: str) -> Iterator[Checkpoint]:
         yield Checkpoint(cursor if cursor == _state(list(super().listing())) else None)

@@ -24,6 +24,7 @@ const LOST = {
 
 let settings = {};
 let target;
+let shownQuery;
 let isEager = false;
 let wasSettled = true;
 let asking;
@@ -73,6 +74,7 @@ async function askUntilCurrent() {
     try {
       show(query, query.trim() ? await call("compare", { ...FIXED, ...settings, query, target: target?.id }) : null);
     } catch (error) {
+      if (query !== shownQuery) byId("answer").hidden = true; // Or its results would be judged for this query.
       fill(byId("problem"), error.message);
     }
     if (isOutdated) await new Promise((resolve) => setTimeout(resolve, PAUSE_MS));
@@ -108,6 +110,7 @@ function chip(text, without) {
 }
 
 function show(query, reply) {
+  shownQuery = query;
   fill(
     byId("problem"),
     !reply && target && "Type a query first, to learn why the document is missing from its results.",
@@ -207,8 +210,8 @@ on("filter", "submit", async () => {
   if (!filter) return;
   await change({ where: [...new Set([...(before ?? []), filter])] });
   const problem = byId("problem").textContent;
-  if (problem && byId("query").value.trim()) {
-    await change({ where: before }); // It stays in the field, to be corrected.
+  if (problem) {
+    await change({ where: before }); // It stays in the field, to be corrected or tried again.
     fill(byId("problem"), problem);
   } else {
     byId("where").value = "";
@@ -220,7 +223,7 @@ on("missing", "submit", () => {
   ask();
 });
 on("target", "input", () => {
+  if (!target) return;
   target = undefined;
-  byId("fate").hidden = true;
-  for (const card of document.querySelectorAll(".card.target")) card.classList.remove("target");
+  ask();
 });

@@ -113,7 +113,7 @@ def test_a_failed_keyword_commit_changes_nothing(tmp_path):
         yield
 
     keywords = KeywordIndex(tmp_path / "keywords")
-    keywords.commit([], [KeywordRow(1, 1, 1, "en", ["walnut"])])
+    keywords.commit([], [KeywordRow(1, 1, 1, 1, "en", ["walnut"])])
     with pytest.raises(RuntimeError):
         keywords.commit(None, rows())
     keywords.commit([], [])

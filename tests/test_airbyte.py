@@ -22,6 +22,7 @@ sys.exit(subprocess.call([*COMMAND, *(word.replace(inside, outside) for word in 
 """
 
 
+@pytest.mark.slow
 def test_the_real_faker_source_is_read_and_resumes_from_its_state(configured, tmp_path):
     faker = program("source-faker", "airbyte-source-faker, installed in an environment of its own")
     config = {"count": 20, "seed": 1, "always_updated": False, "parallelism": 1}

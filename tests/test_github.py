@@ -115,4 +115,5 @@ def test_searches_together_remove_too_few_to_empty_a_source_and_show_none_that_i
         github.delete(number)
         assert by_keyword(engine, str(number), max_age="0s") == []
     assert len(indexed(index)) == 40 - 19
-    assert "is gone from notes" in engine.explain_ranking("40", "40", max_age="0s", mode="keyword")["summary"]
+    reply = engine.explain_ranking("40", "40", max_age="0s", mode="keyword")
+    assert "is gone from notes" in reply["summary"] and "could not be confirmed" not in str(reply["notes"])

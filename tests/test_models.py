@@ -68,6 +68,7 @@ def test_a_local_model_runs_with_its_own_prompts_and_pooling(tmp_path, own_cache
     assert embedder.embed(["hi"], "document")[0] @ load_reference(MODEL, "cpu", may_download=True).encode("hi") < 0.9
 
 
+@pytest.mark.slow
 def test_a_model_that_will_not_export_runs_on_sentence_transformers(tmp_path, own_cache, open_engine):
     model, folder = local_copy(tmp_path / "model", prompts={"query": "Find what answers this: ", "document": ""})
     model[1].include_prompt = False  # The export cannot know the prompt's length.
@@ -143,6 +144,7 @@ def test_an_index_remembers_its_model_and_never_mixes_in_another(engine, open_en
     assert found(engine, "nut", mode="vector") == ["memo"]
 
 
+@pytest.mark.slow
 def test_a_model_that_changed_in_place_is_noticed_and_reindex_changes_its_width(tmp_path, own_cache, open_engine):
     from sentence_transformers.sentence_transformer.modules import Dense
 

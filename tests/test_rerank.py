@@ -113,6 +113,7 @@ def test_a_tuning_with_reranking_uses_the_reranker_that_it_was_chosen_with(reran
     assert "rerank" not in engine.search(QUERY, rerank=False)["results"][0]["ranks"]
 
 
+@pytest.mark.slow
 def test_an_unknown_reranker_and_an_embedding_model_are_named(reranking, hub, monkeypatch):
     with pytest.raises(UnknownModelError, match="no reranker folder"):
         reranking(reranker="./typo")

@@ -107,7 +107,7 @@ class FreshSearch:
                     deadline.extend(time.monotonic() - began)
                 if since:
                     has_time = bool(deadline.left())
-                    documents = [*trace.documents_named(spare), *also_told(trace)]
+                    documents = list({*trace.documents_named(spare), *also_told(trace)} - latest.gone)
                     outcome = self._rechecks.confirm(db, documents, since, deadline)
                     causes |= outcome.causes
                     if outcome.has_changed:  # Even out of time, since a change may be one of readers.

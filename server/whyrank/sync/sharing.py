@@ -30,11 +30,10 @@ class Sharing:
         """By source. One is missing if it left the config, or its readers have yet to be read from a new column."""
         rules, readers = self._latest_rules(), dict[int, tuple[str, ...]]()
         for source in sources:
+            rule = rules.get((source.name, source.location))
             if source.origin != "config":
                 readers[source.id] = self.declared(source)
-            elif (rule := rules.get((source.name, source.location))) and not has_other_readers(
-                source, rule.readers_origin
-            ):
+            elif rule and not has_other_readers(source, rule.readers_origin):
                 readers[source.id] = rule.readers
         return readers
 

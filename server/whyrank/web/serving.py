@@ -130,13 +130,8 @@ def _config(app: ASGIApp, settings: HttpSettings) -> uvicorn.Config:
     try:
         config.load()
     except OSError as error:
-        missing = [
-            file for file in (settings.certificate, settings.certificate_key) if file and not os.path.isfile(file)
-        ]
-        cause = (
-            f"There is no file {missing[0]}"
-            if missing
-            else "It needs its own key, as a readable PEM file without a passphrase, in certificate_key"
-        )
+        cause = "It needs its own key, as a readable PEM file without a passphrase, in certificate_key"
+        for file in filter(None, (settings.certificate_key, settings.certificate)):
+            cause = cause if os.path.isfile(file) else f"There is no file {file}"
         raise InvalidInputError(f"Cannot use the certificate {settings.certificate}. {cause}.") from error
     return config

@@ -48,6 +48,7 @@ class Selection:
     """By row of `Passages`."""
     by: str
     ids: Sequence[int]
+    is_owners: bool
     further_passages: Sequence[int] = ()
     _statistics: list[Statistics] = field(default_factory=list)
 
@@ -63,7 +64,7 @@ class Selection:
     @cached_property
     def keyword_filter(self) -> Query | None:
         # The keyword index may lead the catalog, and already hold what a reader must not count.
-        if len(self.rows) == len(self.mask) and self.by == "source":
+        if len(self.rows) == len(self.mask) and self.is_owners:
             return None
         named = any_id(self.by, self.ids)
         return either(named, any_id("passage", self.further_passages)) if self.further_passages else named
@@ -97,7 +98,7 @@ class Passages:
     def widened(self, selection: Selection, passages: Sequence[int]) -> Selection:
         mask = selection.mask.copy()
         mask[self.rows_of(passages)] = True
-        return Selection(mask, selection.by, selection.ids, passages)
+        return Selection(mask, selection.by, selection.ids, selection.is_owners, passages)
 
     def filter_notes(self, db: Db, view: View, conditions: tuple[Condition, ...]) -> list[str]:
         """A filter passes over the values that it cannot compare, and the caller must know."""
@@ -113,16 +114,17 @@ class Passages:
     def select(self, db: Db, view: View, conditions: tuple[Condition, ...] = ()) -> Selection:
         if selection := self._selections.get(key := (view.rights, conditions)):
             return selection
-        if view.is_whole_sources and not conditions and view.caller.is_owner:
-            selection = Selection(np.isin(self.sources, view.sources), "source", view.sources)
+        is_owners = view.caller.is_owner
+        if view.is_whole_sources and not conditions and is_owners:
+            selection = Selection(np.isin(self.sources, view.sources), "source", view.sources, is_owners)
         elif view.is_whole_sources and not conditions:
             origin = "documents WHERE audience IN (SELECT value FROM json_each(?))"
             (documents,) = integer_columns(db, ["id"], origin, (as_json(view.readable),))
-            selection = Selection(np.isin(self.documents, documents), "audience", view.readable)
+            selection = Selection(np.isin(self.documents, documents), "audience", view.readable, is_owners)
         else:
             wanted = all_of([in_view(view), meeting(conditions, view.prefixes)])
             (documents,) = integer_columns(db, ["id"], f"documents AS d WHERE {wanted.text}", wanted.parameters)
-            selection = Selection(np.isin(self.documents, documents), "document", documents.tolist())
+            selection = Selection(np.isin(self.documents, documents), "document", documents.tolist(), is_owners)
         fitting = SELECTED_ROWS_KEPT // max(1, len(self.ids))
         if len(self._selections) >= min(max(fitting, FEWEST_SELECTIONS_KEPT), MOST_SELECTIONS_KEPT):
             self._selections.clear()

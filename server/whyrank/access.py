@@ -39,8 +39,12 @@ class Caller:
     def principals(self) -> tuple[str, ...]:
         return ("everyone", f"user:{self.name}", *(f"group:{group}" for group in self.groups))
 
+    @property
+    def only_reads(self) -> bool:
+        return not (self.is_owner or self.may_write)
+
     def check_may_write(self) -> None:
-        if not (self.is_owner or self.may_write):
+        if self.only_reads:
             raise NotAllowedError("You may only read. Ask whoever runs this server for a token that may write.")
 
     def is_among(self, readers: Iterable[str]) -> bool:

@@ -1,7 +1,7 @@
 """The config's tables [http] and [http.oidc]."""
 
 import re
-from ipaddress import ip_address
+from ipaddress import IPv4Address, IPv6Address, ip_address
 from typing import Annotated, Self
 from urllib.parse import urlsplit
 
@@ -15,11 +15,15 @@ ORIGIN = re.compile(rf"(?P<scheme>[a-z][a-z0-9+.-]*)://{HOST.pattern}")
 USUAL_PORTS = {"http": ":80", "https": ":443"}
 
 
-def is_loopback(host: str) -> bool:
+def ip_of(host: str) -> IPv4Address | IPv6Address | None:
     try:
-        return host == "localhost" or ip_address(host.strip("[]")).is_loopback
+        return ip_address(host.strip("[]"))
     except ValueError:
-        return False
+        return None
+
+
+def is_loopback(host: str) -> bool:
+    return ip.is_loopback if (ip := ip_of(host)) else host == "localhost"
 
 
 def is_private_channel(url: str) -> bool:

@@ -3,8 +3,8 @@
 from itertools import pairwise
 from sqlite3 import Row
 
-from whyrank.replies import CompareReply, ExplainReply, ListEntry, ShownPassage, rounded, size_of
-from whyrank.retrieval.excerpts import CUT, excerpt, stems_to_show
+from whyrank.replies import CompareReply, ExplainReply, ListEntry, ShownPassage, rounded
+from whyrank.retrieval.excerpts import CUT, shortened, stems_to_show
 from whyrank.retrieval.lookup import location_of, url_of
 from whyrank.retrieval.search import Trace
 from whyrank.text import single_line
@@ -24,8 +24,7 @@ def with_lists(explained: ExplainReply, trace: Trace) -> CompareReply:
     stems = stems_to_show(candidates.keyword)
 
     def shown(row: Row) -> ShownPassage:
-        text = single_line(_without_heading(row["text"], row["title"]))
-        text = excerpt(text, EXCERPT_BYTES, stems)[2] if size_of(text) > EXCERPT_BYTES else text
+        text = shortened(single_line(_without_heading(row["text"], row["title"])), EXCERPT_BYTES, stems)
         return ShownPassage(
             document=row["key"],
             source=row["source_name"],

@@ -113,9 +113,9 @@ def _not_live(document: Row, trace: Trace) -> tuple[Target, str]:
     return Target(document=document["key"], source=name, lost_at="candidates", remedy=Remedy(text=text)), text
 
 
-def _absent(db: Db, view: View, name: str) -> tuple[Target, str]:
-    for source in visible_sources(db, view) if view.caller.is_owner else []:
-        path = resolve_path(url2pathname(urlsplit(name).path) if name.startswith("file:/") else name)
+def _skipped(db: Db, view: View, name: str) -> tuple[Target, str] | None:
+    path = resolve_path(url2pathname(urlsplit(name).path) if name.startswith("file:/") else name)
+    for source in visible_sources(db, view):
         keys = [prefix + name for prefix in ("", *view.prefixes)]
         if source.is_folder and path.is_relative_to(source.path):
             keys.append("/".join(path.relative_to(source.path).parts) or path.name)
@@ -127,6 +127,12 @@ def _absent(db: Db, view: View, name: str) -> tuple[Target, str]:
             if skipped and any(part.source == source.id and is_under(key, part.prefix) for part in view.scope):
                 text = f"{skipped['key']} was skipped: {skipped['reason']}."
                 return Target(document=key, source=source.name, lost_at="skipped", remedy=Remedy(text=text)), text
+    return None
+
+
+def _absent(db: Db, view: View, name: str) -> tuple[Target, str]:
+    if view.caller.is_owner and (skipped := _skipped(db, view, name)):
+        return skipped
     text = f"Nothing indexed here has the id, path or URL {name!r}. Check its spelling, or ingest it."
     if any(part.is_live for part in view.scope):
         text += " Of a source that is only asked live, only what it returned lately is known."

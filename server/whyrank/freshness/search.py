@@ -110,10 +110,9 @@ class FreshSearch:
                     documents = list({*trace.documents_named(spare), *also_told(trace)} - latest.gone)
                     outcome = self._rechecks.confirm(db, documents, since, deadline)
                     causes |= outcome.causes
+                    if outcome.has_changed and not has_time:
+                        causes = dict.fromkeys(since, f"too many had changed for {deadline}") | causes
                     if outcome.has_changed:  # Even out of time, since a change may be one of readers.
-                        causes = (
-                            {} if has_time else dict.fromkeys(since, f"too many had changed for {deadline}")
-                        ) | causes
                         since = {source: moment for source, moment in since.items() if source not in causes}
                         latest = latest._replace(gone=latest.gone | outcome.gone)
                         spare = LOOK_AHEAD * max(spare, arguments.limit)

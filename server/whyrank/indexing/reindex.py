@@ -17,7 +17,7 @@ from whyrank.records import Document, Progress
 from whyrank.stores.catalog import Db, as_json, bump
 from whyrank.stores.index import Index
 from whyrank.stores.selection import in_view
-from whyrank.stores.sources import all_sources
+from whyrank.stores.sources import all_sources, parse_readers
 from whyrank.stores.spaces import Space, all_spaces, count_queued
 
 DOCUMENTS_A_BATCH = 200
@@ -117,7 +117,6 @@ def _prepared_again(db: Db, ids: list[int], passage_tokens: int) -> list[tuple[i
         " WHERE d.id IN (SELECT value FROM json_each(?))",
         (as_json(ids),),
     ):
-        readers = json.loads(row["readers"])
         texts = db.execute("SELECT text FROM passages WHERE document = ? ORDER BY start", (row["id"],))
         document = Document(
             id=row["key"],
@@ -126,7 +125,7 @@ def _prepared_again(db: Db, ids: list[int], passage_tokens: int) -> list[tuple[i
             url=row["url"],
             modified=row["modified"],
             metadata=json.loads(row["metadata"]),
-            readers=None if readers is None else tuple(readers),
+            readers=parse_readers(row["readers"]),
             format=row["format"],
             version=row["version"],
         )

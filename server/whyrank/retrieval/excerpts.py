@@ -25,6 +25,10 @@ def stems_to_show(keyword: KeywordList) -> dict[str, float]:
     return stems
 
 
+def shortened(text: str, most_bytes: int, stems: Mapping[str, float]) -> str:
+    return excerpt(text, most_bytes, stems)[2] if size_of(text) > most_bytes else text
+
+
 def excerpt(text: str, most_bytes: int, stems: Mapping[str, float]) -> tuple[int, int, str]:
     """Its start, its end, and its text with a mark at each cut. The size is that of the JSON string."""
     length = max(1, len(text) * (most_bytes - MARKS_BYTES) // size_of(text))

@@ -14,10 +14,9 @@ from whyrank.indexing.preparation import text_to_embed
 from whyrank.models.loading import LoadingReranker
 from whyrank.models.reranker import Reranker
 from whyrank.models.spec import DEFAULT_RERANKER, canonical_name
-from whyrank.replies import size_of
 from whyrank.retrieval.candidates import Candidates
 from whyrank.retrieval.choice import choose
-from whyrank.retrieval.excerpts import excerpt, stems_to_show
+from whyrank.retrieval.excerpts import shortened, stems_to_show
 from whyrank.stores.spaces import Space
 from whyrank.text import single_line
 
@@ -93,9 +92,8 @@ class Reranking:
     def _logits(self, reranker: Reranker, candidates: Candidates, ids: list[int], timeout: float | None) -> list[float]:
         stems = stems_to_show(candidates.keyword)
         texts = [
-            text_to_embed(row["context"], excerpt(text, BYTES_READ, stems)[2] if size_of(text) > BYTES_READ else text)
+            text_to_embed(row["context"], shortened(row["text"].strip(), BYTES_READ, stems))
             for row in candidates.rows(ids).values()
-            for text in [row["text"].strip()]
         ]
         given_up = threading.Event()
         query = candidates.arguments.query.strip()[:QUERY_CHARACTERS]

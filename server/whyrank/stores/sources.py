@@ -47,10 +47,15 @@ def change_source(db: Db, source: int, **columns: str | float | None) -> None:
     bump(db, "source")
 
 
+def parse_readers(stored: str) -> tuple[str, ...] | None:
+    """An audience's."""
+    return None if (readers := json.loads(stored)) is None else tuple(readers)
+
+
 def own_readers(db: Db, source: int) -> dict[str, tuple[str, ...] | None]:
     """By id, of each document that the source is known to have."""
     lists = db.execute("SELECT id, readers FROM audiences WHERE source = ?", (source,))
-    audiences = {id_: None if text == "null" else tuple(json.loads(text)) for id_, text in lists}
+    audiences = {id_: parse_readers(text) for id_, text in lists}
     rows = db.execute("SELECT key, audience FROM documents WHERE +source = ? AND NOT withheld", (source,))
     return {key: audiences[audience] for key, audience in rows}
 

@@ -165,14 +165,7 @@ class Intake:
         prepared: Prepared | Skipped
         try:
             document = self._fit_to_store(given)
-            may_be_same = stored and not stored["withheld"] and stored["version"] == document.version
-            may_be_same = may_be_same and document.id not in self._batch
-            # The readers are in the digest, but sealing changes them without it.
-            if (
-                stored
-                and may_be_same
-                and (stored["digest"], stored["readers"]) == (digest_of(document), json.dumps(document.readers))
-            ):
+            if stored and document.id not in self._batch and _is_as_stored(document, stored):
                 self.unchanged += 1
                 return
             prepared = prepare(self._source, document, self._passage_tokens)
@@ -285,6 +278,13 @@ class Intake:
 
     def _read_forgotten(self, db: Db) -> set[str]:
         return {key for (key,) in db.execute("SELECT key FROM forgotten WHERE source = ?", (self._source.id,))}
+
+
+def _is_as_stored(document: Document, stored: Row) -> bool:
+    """The readers are in the digest, but sealing changes them without it."""
+    if stored["withheld"] or stored["version"] != document.version:
+        return False
+    return (stored["digest"], stored["readers"]) == (digest_of(document), json.dumps(document.readers))
 
 
 def _stored(db: Db, source: int, key: str) -> Row | None:

@@ -35,7 +35,7 @@ class Operations:
         return wider
 
     def offered(self, caller: Caller) -> list[Definition]:
-        if self._read_only or not (caller.is_owner or caller.may_write):
+        if self._read_only or caller.only_reads:
             return [definition for definition in self._definitions.values() if not definition.writes]
         return list((self._definitions | {own.name: own for own in FOR_WRITERS if not caller.is_owner}).values())
 

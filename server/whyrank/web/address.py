@@ -3,11 +3,10 @@
 import os
 import socket
 from dataclasses import dataclass
-from ipaddress import ip_address
 from typing import Self
 
 from whyrank.errors import InvalidInputError, WhyrankError
-from whyrank.http_settings import HOST, ORIGIN, HttpSettings, is_loopback
+from whyrank.http_settings import HOST, ORIGIN, HttpSettings, ip_of, is_loopback
 
 LOOPBACK = "127.0.0.1"
 BACKLOG = 2048
@@ -29,7 +28,7 @@ class Address:
 
     @property
     def is_everywhere(self) -> bool:
-        return _is_number(self.host) and ip_address(self.host.strip("[]")).is_unspecified
+        return (ip := ip_of(self.host)) is not None and ip.is_unspecified
 
     def listen(self) -> socket.socket:
         is_six = self.host.startswith("[")
@@ -65,15 +64,7 @@ class Names:
         if not (host := HOST.fullmatch(header.lower())):
             return False
         name, is_on_a_network = host["name"], not is_loopback(self._address.host)
-        return name in self._hosts or is_loopback(name) or (is_on_a_network and _is_number(name))
+        return name in self._hosts or is_loopback(name) or (is_on_a_network and ip_of(name) is not None)
 
     def has_origin(self, header: str, host: str) -> bool:
         return header.lower() in {f"http://{host.lower()}", f"https://{host.lower()}", *self._origins}
-
-
-def _is_number(host: str) -> bool:
-    try:
-        ip_address(host.strip("[]"))
-    except ValueError:
-        return False
-    return True

@@ -1,6 +1,8 @@
 // The token lives in this tab alone. A cookie would also go to every other port of the host.
 
-export class Refusal extends Error {
+const BAD_TOKEN = "That token is unknown, revoked or expired.";
+
+class Refusal extends Error {
   constructor(status, message) {
     super(message);
     this.status = status;
@@ -22,13 +24,13 @@ export async function call(path, body) {
   try {
     return await request(`api/${path}`, sessionStorage.token, body);
   } catch (error) {
-    if (error.status === 401) signOut("That token is unknown, revoked or expired.");
+    if (error.status === 401) signOut(BAD_TOKEN);
     throw error;
   }
 }
 
 export async function signIn(token) {
-  const refused = new Refusal(401, "That token is unknown, revoked or expired.");
+  const refused = new Refusal(401, BAD_TOKEN);
   if (!/^[!-~]+$/.test(token)) throw refused;
   const caller = await request("api/caller", token).catch((error) => {
     throw error.status === 401 ? refused : error;

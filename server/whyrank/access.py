@@ -161,7 +161,8 @@ class View:
 
     @property
     def indexed(self) -> "View":
-        return self.within(part for part in self.scope if not part.is_live)
+        kept = [part for part in self.scope if not part.is_live]
+        return self if len(kept) == len(self.scope) else self.within(kept)
 
     @property
     def prefixes(self) -> list[str]:

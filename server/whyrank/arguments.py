@@ -18,6 +18,8 @@ LONGEST_INLINE_TEXT = 32_000_000
 MOST_DOCUMENTS_A_CALL = 10_000
 LARGEST_METADATA = 30_000
 MOST_TOKENS = 20_000
+TOKENS_A_HIT = 265
+"""Unless a budget is given. An agent pays for every search, and fetches what it wants to read on."""
 PASSAGE_TOKENS = range(64, 2049)
 MOST_PROBLEMS_LISTED = 3
 
@@ -117,7 +119,15 @@ class SearchArguments(Arguments):
         None, description="Such as 0s or 5m: sources synced longer ago are asked again, and the hits confirmed."
     )
     per_document: int = Field(2, ge=1, le=100, description="Most passages from one document.")
-    max_tokens: TokenBudget = Field(2000, description="Budget for the whole reply. Text shrinks before hits go.")
+    max_tokens: TokenBudget = Field(
+        2000, description="Budget for the whole reply. Text shrinks before hits go. Left out, few hits get less."
+    )
+
+    @property
+    def budget(self) -> int:
+        if "max_tokens" in self.model_fields_set:
+            return self.max_tokens
+        return min(self.max_tokens, TOKENS_A_HIT * max(self.limit, 5))
 
 
 class ExplainArguments(SearchArguments):

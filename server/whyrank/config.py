@@ -17,6 +17,7 @@ from whyrank.arguments import Arguments, Duration, Name, as_list, parse
 from whyrank.durations import parse_duration
 from whyrank.errors import InvalidInputError, choices
 from whyrank.http_settings import HttpSettings, OidcSettings
+from whyrank.model_server import ModelServer
 from whyrank.paths import resolve_path
 from whyrank.protocol import Connector
 from whyrank.secrecy import Secrets
@@ -42,6 +43,7 @@ class _TopLevel(Arguments):
     allowed_hosts: Annotated[list[Annotated[str, AfterValidator(_is_host)]], BeforeValidator(as_list)] = Field([])
     sources: dict[Annotated[str, Field(min_length=1, max_length=100)], dict[str, Any]] = Field({})
     http: dict[str, Any] = Field({})
+    model_server: dict[str, Any] | None = None
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,7 @@ class Config:
     http: HttpSettings | None = None
     named: Path | None = None
     """`file` before links were resolved, since a link may be pointed at the next config."""
+    model_server: ModelServer | None = None
 
     @property
     def has_remote_sources(self) -> bool:
@@ -107,6 +110,7 @@ def load_config(named: str | os.PathLike[str] | None, *, needs_only_folders: boo
         secrets.add_from(written)
         top = parse(_TopLevel, written, "key")
         sources, http = _sources(top.sources, file.parent), _http(top.http, file.parent) if top.http else None
+        server = None if top.model_server is None else _model_server(top.model_server, top.model)
     except OSError as error:
         raise InvalidInputError(f"Cannot read the config file {file}: {error.strerror}. Check --config.") from error
     except UnicodeDecodeError:
@@ -122,7 +126,7 @@ def load_config(named: str | os.PathLike[str] | None, *, needs_only_folders: boo
     )
     ocr = top.ocr if isinstance(top.ocr, str) else Config.ocr if top.ocr else None
     return Config(
-        model,
+        server.name if server else model,
         reranker,
         parse_duration(top.deadline),
         ocr,
@@ -133,6 +137,7 @@ def load_config(named: str | os.PathLike[str] | None, *, needs_only_folders: boo
         text,
         http,
         given,
+        server,
     )
 
 
@@ -195,6 +200,15 @@ def _http(table: dict[str, Any], base: Path) -> HttpSettings:
         return parse(HttpSettings, table, "key", base)
     except InvalidInputError as error:
         raise InvalidInputError(f"[{name}]: {error}") from None
+
+
+def _model_server(table: dict[str, Any], local_model: str | None) -> ModelServer:
+    try:
+        if local_model:
+            raise InvalidInputError("It takes the place of the key model at the top. Take that out.")
+        return parse(ModelServer, table, "key")
+    except InvalidInputError as error:
+        raise InvalidInputError(f"[model_server]: {error}") from None
 
 
 def _check_abilities(connector: type[Connector], settings: Settings) -> None:

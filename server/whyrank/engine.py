@@ -82,6 +82,7 @@ StrPath: TypeAlias = str | os.PathLike[str]
 
 SERVER_MODEL_WAIT = 0.25
 """Seconds for which a server's hybrid search waits for the model before it answers by keyword."""
+FIRST_REPLY_SECONDS = 0.15
 
 
 class Engine:
@@ -115,7 +116,7 @@ class Engine:
         self._reranking = Reranking(reranker or self._config.reranker, self._config.deadline)
         self._index = Index(resolve_path(index) if index else self._config.default_index)
         try:
-            self._models = Models(self._index, model or self._config.model)
+            self._models = Models(self._index, model or self._config.model, self._config)
             if check_model:
                 self._models.check_requested()
             self._registry = Registry(
@@ -232,6 +233,8 @@ class Engine:
         Searches then answer with what there is, and say so. A first download of the model goes on in the background.
         """
         self._models.downloads_outlive_us = wait is not None
+        if wait != 0 and self._models.is_prepared():
+            self._models.start_active()
         self._fresh.warm_up()
         self._read_sources(SyncOptions(progress=progress, starts_embedding=wait != 0), wait)
         if wait != 0:
@@ -259,6 +262,11 @@ class Engine:
         loading.get(None)
         return loading.name
 
+    def prepare_to_serve(self) -> None:
+        """Begin to load the model, except for steps that would hold up the caller before `start_serving`."""
+        self._models.may_stall.clear()
+        self._models.start_active()
+
     def start_serving(self) -> None:
         """Returns at once. From now on folders are watched, schedules run, and hybrid search never waits long."""
         with self._starting:
@@ -267,7 +275,8 @@ class Engine:
             self._patience = self._patience._replace(model=SERVER_MODEL_WAIT)
             with self._reading(OWNER) as (db, _):
                 space = active_space(db)
-            self._models.start(self._models.name_for(space))
+            self._models.start_active()
+            self._models.let_stall_after(FIRST_REPLY_SECONDS)
             if space.tuning and space.tuning["rerank"]:
                 self._reranking.start(space)
             parts = tuple(self._registry.folder_parts())
@@ -354,7 +363,6 @@ class Engine:
             self._jobs,
             self._syncer,
             self._backlog,
-            self._searcher,
             self._reranking,
         )
         for worker in workers:

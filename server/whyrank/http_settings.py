@@ -46,7 +46,7 @@ def _origin(text: str) -> str:
     return origin[0].removesuffix(USUAL_PORTS.get(origin["scheme"], ""))
 
 
-def _valid_url(text: str) -> str:
+def valid_url(text: str) -> str:
     try:
         AnyHttpUrl(text)
     except ValidationError as error:
@@ -57,11 +57,11 @@ def _valid_url(text: str) -> str:
 def _public_address(text: str) -> str:
     if not text.lower().startswith(("http://", "https://")):
         raise ValueError("Start it with https:// or http://")
-    return _origin(_valid_url(text).removesuffix("/").removesuffix("/mcp"))
+    return _origin(valid_url(text).removesuffix("/").removesuffix("/mcp"))
 
 
 def _source_of_keys(url: str) -> str:
-    if not is_private_channel(_valid_url(url)):
+    if not is_private_channel(valid_url(url)):
         raise ValueError("It must be an https:// address, or anyone on the way could sign tokens")
     return url
 

@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Iterator, Sequence, Set
-from dataclasses import dataclass, replace
-from typing import Literal
+from functools import lru_cache
+from typing import Literal, NamedTuple
 
 from whyrank.analysis.terms import UNIT, WORD_BY_ITSELF, exact_term, index_terms, pairs, take_apart, units, word_terms
 
@@ -24,8 +24,7 @@ FILLER = frozenset(
 )
 
 
-@dataclass(frozen=True, slots=True)
-class Clause:
+class Clause(NamedTuple):
     label: str
     kind: Literal["word", "joined", "exact", "phrase"]
     variants: tuple[tuple[str, ...], ...]
@@ -47,7 +46,7 @@ def parse_query(query: str, languages: Sequence[str]) -> list[Clause]:
     merged: dict[tuple[tuple[str, ...], ...], Clause] = {}
     for clause in phrases + words:
         earlier = merged.get(clause.variants)
-        merged[clause.variants] = replace(earlier, weight=earlier.weight + clause.weight) if earlier else clause
+        merged[clause.variants] = earlier._replace(weight=earlier.weight + clause.weight) if earlier else clause
     surplus = set([clause for clause in merged.values() if clause.kind == "phrase"][MOST_PHRASES:])
     return [clause for clause in merged.values() if clause not in surplus]
 
@@ -60,7 +59,7 @@ def verbatim_clause(query: str, languages: Sequence[str]) -> Clause | None:
     if len(found) == 1 and not found[0]["run"]:  # An identifier must stand as it is, not only its words.
         text = found[0][0]
         return _exact(text, 1.0) if take_apart(text).exact else _word(text, languages, 1.0)
-    return next((replace(clause, weight=1.0) for clause in _quoted(query, languages)), None)
+    return next((clause._replace(weight=1.0) for clause in _quoted(query, languages)), None)
 
 
 def matching_spans(text: str, clauses: Sequence[Clause], languages: Sequence[str]) -> list[tuple[int, int]]:
@@ -78,7 +77,7 @@ def matching_spans(text: str, clauses: Sequence[Clause], languages: Sequence[str
     return sorted(spans)
 
 
-def _clauses(query: str, languages: Sequence[str], filler: Set[str]) -> Iterator[Clause]:
+def _clauses(query: str, languages: Sequence[str], filler: frozenset[str]) -> Iterator[Clause]:
     for unit in units(query):
         text = unit[0]
         if unit["run"]:
@@ -87,7 +86,12 @@ def _clauses(query: str, languages: Sequence[str], filler: Set[str]) -> Iterator
             singles = WORD_BY_ITSELF.findall(text) if len(text) > 1 else []
             yield from (Clause(single, "word", ((single,),), SINGLE_CHARACTER_WEIGHT) for single in singles)
         elif text.lower() not in filler or (len(text) > 1 and text.isupper() and not query.isupper()):
-            yield from (replace(clause, compound=text) for clause in _compound(text, languages, filler))
+            yield from _named_compound(text, tuple(languages), filler)
+
+
+@lru_cache(maxsize=4096)
+def _named_compound(text: str, languages: tuple[str, ...], filler: frozenset[str]) -> tuple[Clause, ...]:
+    return tuple(clause._replace(compound=text) for clause in _compound(text, languages, filler))
 
 
 def _compound(text: str, languages: Sequence[str], filler: Set[str]) -> Iterator[Clause]:
@@ -103,7 +107,7 @@ def _compound(text: str, languages: Sequence[str], filler: Set[str]) -> Iterator
         yield from (_word(word, languages, PARTS_WEIGHT / len(words)) for word in words if word.lower() not in filler)
         share = EXACT_WEIGHT / (len(joined) + len(exact))
         yield _phrase(words, languages, IN_A_ROW_WEIGHT)
-        yield from (replace(_word(word, languages, share), kind="joined") for word in joined)
+        yield from (_word(word, languages, share)._replace(kind="joined") for word in joined)
         yield from (_exact(name, share) for name in exact)
 
 

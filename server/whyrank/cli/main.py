@@ -116,7 +116,6 @@ def _serve(namespace: Namespace) -> None:
 def _serve_stdio(namespace: Namespace) -> None:
     if namespace.readers:
         raise InvalidInputError("--readers is for --http. Over stdio the caller is the owner, who sees everything.")
-    from whyrank.tools.server import serve_stdio
 
     def stop() -> NoReturn:
         try:
@@ -126,6 +125,12 @@ def _serve_stdio(namespace: Namespace) -> None:
 
     with _engine(namespace) as engine:
         _on_stop_signals(threading.Thread(target=stop).start)  # The event loop would wait for its input to end.
+        gc.disable()
+        engine.prepare_to_serve()  # The model is compiled on another core while the SDK is imported.
+        from whyrank.tools.stdio import serve_stdio
+
+        gc.freeze()
+        gc.enable()
         serve_stdio(engine, read_only=namespace.read_only)
 
 

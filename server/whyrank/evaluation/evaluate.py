@@ -78,8 +78,7 @@ def _split_anew(index: Index, bench: Bench, tokens: int, progress: Progress) -> 
     with ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="whyrank-", ignore_cleanup_errors=True))
         scratch = stack.enter_context(closing(Index(Path(folder))))
-        models = stack.enter_context(closing(Models(scratch, None)))
+        models = stack.enter_context(closing(Models(scratch, None, bench.searcher.models.config)))
         copy_documents(index, bench.view, scratch, tokens, progress)
         reindex(scratch, models, bench.space.model, None, progress)
-        searcher = stack.enter_context(closing(Searcher(scratch, models, bench.searcher.reranking)))
-        yield Bench(searcher, bench.view, bench.depth)
+        yield Bench(Searcher(scratch, models, bench.searcher.reranking), bench.view, bench.depth)

@@ -77,7 +77,7 @@ def _ranking_changes(arguments: ExplainArguments, target: Target, trace: Trace, 
         return setting(**change, limit=rank, **({"max_tokens": tokens} if tokens > arguments.max_tokens else {}))
 
     if target["lost_at"] == "budget":
-        budgets = dict.fromkeys(min(arguments.max_tokens << doublings, MOST_TOKENS) for doublings in range(1, 9))
+        budgets = dict.fromkeys(min(arguments.budget << doublings, MOST_TOKENS) for doublings in range(1, 9))
         yield from (setting(max_tokens=budget) for budget in budgets)
     if target["lost_at"] == "rerank":
         yield setting(rerank=False)

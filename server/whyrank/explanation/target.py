@@ -98,9 +98,10 @@ def _stage(trace: Trace, best: Fused, wanted: set[int]) -> LostAt:
     if best in trace.choice.hits:
         return "duplicate" if best in trace.shown else "budget"
     arguments = trace.ranking.arguments
-    before = choose(trace.before_rerank or [], trace.ranking.candidates, arguments.limit, arguments.per_document)
-    if any(hit.id in wanted or hit.id == best.id for hit in before.hits):
-        return "rerank"
+    if trace.before_rerank:
+        before = choose(trace.before_rerank, trace.ranking.candidates, arguments.limit, arguments.per_document)
+        if any(hit.id in wanted or hit.id == best.id for hit in before.hits):
+            return "rerank"
     return trace.choice.passed_over.get(best.id, "fusion")
 
 

@@ -7,7 +7,7 @@ from whyrank.freshness.pulls import Pulls
 from whyrank.records import Source
 from whyrank.retrieval.lookup import visible_sources
 from whyrank.retrieval.status import age_of, source_notes
-from whyrank.stores.catalog import Db
+from whyrank.stores.catalog import Db, State
 from whyrank.sync.registry import Registry
 from whyrank.sync.syncer import RESTART
 
@@ -15,6 +15,15 @@ from whyrank.sync.syncer import RESTART
 class Notes:
     def __init__(self, registry: Registry, pulls: Pulls) -> None:
         self._registry, self._pulls = registry, pulls
+        self._quiet: object = None
+
+    def standing(self, db: Db, state: State, view: View) -> list[str]:
+        """Those that hold whatever a search asks for. That there are none stays true until something is written."""
+        if self._quiet == (moment := (state, view.rights)):
+            return []
+        notes = self.on_sources(db, view, {}, [], Deadline(0))
+        self._quiet = None if notes else moment
+        return notes
 
     def on_sources(
         self, db: Db, view: View, ages: dict[Part, float], slow: list[Part], deadline: Deadline

@@ -62,6 +62,14 @@ class FreshSearch:
         self._start_up = has_read_folders, Deadline(self._registry.config.deadline)
         self.warm_up()
 
+    @property
+    def _leaves_sources_alone(self) -> bool:
+        """Whether a search without `max_age` pulls, asks and awaits none."""
+        config, has_read_folders = self._registry.config, self._start_up and self._start_up[0]
+        if config.has_remote_sources or (has_read_folders and not has_read_folders.is_set()):
+            return False
+        return not any(settings.max_age for settings in config.sources.values())
+
     def warm_up(self) -> None:
         sources, scope = self._registry.current()
         for part in scope:
@@ -82,6 +90,13 @@ class FreshSearch:
         self, caller: Caller, arguments: SearchArguments, patience: Patience, also_told: Told = lambda trace: []
     ) -> Iterator[Trace]:
         """The trace's picture of the index holds while the context is open."""
+        if not arguments.max_age and self._leaves_sources_alone:  # One transaction does for the whole search.
+            with self._searcher.reading() as (db, snapshot):
+                whole = self._registry.view(db, caller, snapshot.state)
+                notes = self._notes.standing(db, snapshot.state, only_sources(db, whole, arguments.sources).indexed)
+                candidates = self._searcher.gather(db, snapshot, whole, arguments, notes, patience)
+                yield self._searcher.answer(candidates, arguments, patience)
+            return
         deadline = Deadline(self._registry.config.deadline)
         for condition in arguments.where:  # Before anything is sent to anyone.
             parse_condition(condition)

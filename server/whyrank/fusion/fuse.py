@@ -1,9 +1,14 @@
 """Named lists in, hits with each list's rank and contribution out."""
 
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
-from operator import attrgetter
-from typing import Literal, NamedTuple, TypeAlias
+from itertools import chain, count, repeat
+from typing import Literal, NamedTuple, TypeAlias, overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+from whyrank.fusion.calibration import Floats
 
 Method: TypeAlias = Literal["calibrated", "rrf", "convex", "raw"]
 
@@ -34,60 +39,76 @@ class Contribution(NamedTuple):
     """The better hit that lent it."""
 
 
-class _Column(NamedTuple):
-    """What one list gives each candidate."""
+class Signal(NamedTuple):
+    """One part of the candidates' scores. Its story is told on demand, since few of them are ever shown."""
 
-    ranked: RankedList
-    ranks: dict[int, int]
-    values: Mapping[int, float]
-
-    def contribution(self, id_: int) -> Contribution:
-        name = self.ranked.name + ("_pending" if id_ in self.ranked.waiting else "")
-        value = self.ranked.weight * self.values.get(id_, 0.0)
-        return Contribution(name, self.ranks.get(id_), self.ranked.scores.get(id_), value)
+    name: str
+    ranks: Mapping[int, int]
+    contribution: Callable[[int], Contribution | None]
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True)
 class Fused:
     id: int
-    score: float
-    _columns: list[_Column]
-    _added: tuple[Contribution, ...] = ()
+    score: float = field(compare=False)
+    _signals: tuple[Signal, ...] = field(compare=False)
 
     @property
     def parts(self) -> list[Contribution]:
-        """Their values add up to `score`. Made on demand, since few candidates are ever shown."""
-        return [*(column.contribution(self.id) for column in self._columns), *self._added]
+        """Their values add up to `score`."""
+        return [part for signal in self._signals if (part := signal.contribution(self.id))]
 
     @property
     def ranks(self) -> dict[str, int]:
-        ranks = {column.ranked.name: column.ranks[self.id] for column in self._columns if self.id in column.ranks}
-        return ranks | {part.name: part.rank for part in self._added if part.rank}
+        return {name: ranks[self.id] for name, ranks, _ in self._signals if self.id in ranks}
 
     @property
     def lenders(self) -> list[int]:
-        return [part.via for part in self._added if part.via is not None]
-
-    def plus(self, part: Contribution) -> "Fused":
-        """The only way to change a score, so that none goes unexplained."""
-        return Fused(self.id, self.score + part.value, self._columns, (*self._added, part))
+        return [part.via for part in self.parts if part.via is not None]
 
 
-def fuse(lists: Sequence[RankedList], method: Method, *, rrf_k: int = 60, also: Iterable[int] = ()) -> list[Fused]:
-    """All that a list of some weight returned, and `also`, best first. Ties keep the order of the lists."""
-    scores = dict.fromkeys([*(id_ for ranked in lists if ranked.weight for id_ in ranked.ids), *also], 0.0)
-    columns = []
+class Fusion(Sequence[Fused]):
+    """Candidates, best first. Ties keep their earlier order."""
+
+    def __init__(self, ids: NDArray[np.int64], scores: Floats, signals: tuple[Signal, ...] = ()) -> None:
+        order = (-scores).argsort(kind="stable")
+        self.ids, self.scores, self._signals = ids[order], scores[order], signals
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @overload
+    def __getitem__(self, at: int) -> Fused: ...
+    @overload
+    def __getitem__(self, at: slice) -> list[Fused]: ...
+    def __getitem__(self, at: int | slice) -> Fused | list[Fused]:
+        if isinstance(at, slice):
+            return [self[each] for each in range(*at.indices(len(self)))]
+        return Fused(self.ids.item(at), self.scores.item(at), self._signals)
+
+    def plus(self, *added: tuple[Signal, Floats]) -> "Fusion":
+        """The only way to change a score, so that none goes unexplained. The values go with `ids`."""
+        scores = sum((values for _, values in added), self.scores)
+        return Fusion(self.ids, scores, (*self._signals, *(signal for signal, _ in added)))
+
+    def plus_parts(self, name: str, parts: Mapping[int, Contribution]) -> "Fusion":
+        values = np.array([parts[id_].value if id_ in parts else 0.0 for id_ in self.ids.tolist()])
+        return self.plus(
+            (Signal(name, {id_: part.rank for id_, part in parts.items() if part.rank}, parts.get), values)
+        )
+
+
+def fuse(lists: Sequence[RankedList], method: Method, *, rrf_k: int = 60, also: Iterable[int] = ()) -> Fusion:
+    """All that a list of some weight returned, and `also`. Ties keep the order of the lists."""
+    ids = list(dict.fromkeys(chain(*(ranked.ids for ranked in lists if ranked.weight), also)))
+    scores, signals = np.zeros(len(ids)), []
     for ranked in lists:
         values = _values(ranked, method, rrf_k)
         if method == "calibrated" and ranked.waiting:
             values = {**values, **_stand_ins(ranked, [other for other in lists if other is not ranked])}
-        scores = {id_: score + ranked.weight * values.get(id_, 0.0) for id_, score in scores.items()}
-        columns.append(_Column(ranked, {id_: rank for rank, id_ in enumerate(ranked.ids, 1)}, values))
-    return best_first(Fused(id_, score, columns) for id_, score in scores.items())
-
-
-def best_first(hits: Iterable[Fused]) -> list[Fused]:
-    return sorted(hits, key=attrgetter("score"), reverse=True)
+        scores += ranked.weight * np.fromiter(map(values.get, ids, repeat(0.0)), np.float64, len(ids))
+        signals.append(_signal(ranked, values))
+    return Fusion(np.array(ids, np.int64), scores, tuple(signals))
 
 
 def reciprocal_ranks(ranked: RankedList, k: int) -> dict[int, float]:
@@ -101,6 +122,16 @@ def min_max(ranked: RankedList) -> dict[int, float]:
         return {}
     best, worst = ranked.scores[ranked.ids[0]], ranked.scores[ranked.ids[-1]]
     return {id_: (ranked.scores[id_] - worst) / (best - worst) if best > worst else 1.0 for id_ in ranked.ids}
+
+
+def _signal(ranked: RankedList, values: Mapping[int, float]) -> Signal:
+    ranks = dict(zip(ranked.ids, count(1)))
+
+    def contribution(id_: int) -> Contribution:
+        name = ranked.name + ("_pending" if id_ in ranked.waiting else "")
+        return Contribution(name, ranks.get(id_), ranked.scores.get(id_), ranked.weight * values.get(id_, 0.0))
+
+    return Signal(ranked.name, ranks, contribution)
 
 
 def _values(ranked: RankedList, method: Method, rrf_k: int) -> Mapping[int, float]:

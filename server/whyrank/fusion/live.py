@@ -1,17 +1,15 @@
 """What a rank in a live source's own search adds. Its scores are unknown, and its results get ours as well."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
-from whyrank.fusion.fuse import Contribution, Fused, Method, best_first
+from whyrank.fusion.fuse import Contribution, Fusion, Method
 
 LIVE_WORTH = 3.0
 """In deviations, for the first rank: enough to lead a passage that fits by chance, and not one that answers."""
 
 
-def with_live_ranks(
-    fused: Sequence[Fused], name: str, ranks: Mapping[int, int], method: Method, rrf_k: int
-) -> list[Fused]:
+def with_live_ranks(fused: Fusion, name: str, ranks: Mapping[int, int], method: Method, rrf_k: int) -> Fusion:
     last = max(ranks.values(), default=1)
 
     def worth(rank: int) -> float:
@@ -25,6 +23,4 @@ def with_live_ranks(
             case "raw":
                 return 0
 
-    return best_first(
-        hit.plus(Contribution(name, rank, rank, worth(rank))) if (rank := ranks.get(hit.id)) else hit for hit in fused
-    )
+    return fused.plus_parts(name, {id_: Contribution(name, rank, rank, worth(rank)) for id_, rank in ranks.items()})

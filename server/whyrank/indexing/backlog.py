@@ -26,6 +26,8 @@ ROUND_SECONDS = 1.0
 FEWEST_A_ROUND, MOST_A_ROUND = 16, 4096
 POLL_SECONDS = 0.1
 IDLE_SECONDS = 2.0
+SETTLING_SECONDS = 1.0
+"""After a write, others often follow, and so does a search for it."""
 
 log = logging.getLogger(__name__)
 
@@ -64,7 +66,6 @@ class Rounds:
             )
         if is_last:
             self._finish_storing()
-            embedder.runtime.rest()
         return True
 
     def release(self) -> None:
@@ -118,6 +119,8 @@ class Backlog:
         self._failure: tuple[float, WhyrankError] | None = None
         self._is_waiting_for_model = False
         self._idle_at: object = None
+        self._caught_up_in: tuple[int, float] | None = None
+        """The space whose last vector was just made, and when. Its upkeep is due soon, or at the end."""
         self.expects_urgent_writes = False
 
     def wake(self) -> None:
@@ -188,6 +191,8 @@ class Backlog:
                 self._woken.wait(pause)
         with suppress(WhyrankError):  # What was not stored is still queued.
             self._rounds.release()
+            if self._caught_up_in:
+                keep_up(self._index, self._caught_up_in[0], is_idle=True)
 
     def _step(self) -> float:
         """Returns how long to pause."""
@@ -200,7 +205,11 @@ class Backlog:
         if not has_work:
             self._rounds.release()
             erase_unused_vectors(self._index)
+            if self._caught_up_in and (left := self._caught_up_in[1] + SETTLING_SECONDS - time.monotonic()) > 0:
+                return left
             keep_up(self._index, space.id, is_idle=True)
+            self._caught_up_in = None
+            self._models.rest()
             if self.expects_urgent_writes and space.model:
                 # These take over a second, which the search that pulls the first change would otherwise share.
                 if self._models.embedder(space, POLL_SECONDS) is None:
@@ -218,9 +227,9 @@ class Backlog:
         self._notify()
         with self._index.catalog.read() as db:
             is_last = not has_queued(db, space.id, scope)
-        # Here rather than in the next step, which a command that waited only for its vectors would not reach.
+        self._caught_up_in = (space.id, time.monotonic()) if is_last else None
         erase_unused_vectors(self._index)
-        keep_up(self._index, space.id, is_idle=is_last)
+        keep_up(self._index, space.id, is_idle=False)
         return 0
 
     def _notify(self) -> None:

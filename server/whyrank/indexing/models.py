@@ -1,12 +1,15 @@
 """Which model goes with an index's vectors."""
 
 import threading
+from contextlib import suppress
 
 import numpy as np
 
+from whyrank.config import Config
 from whyrank.errors import ClosedError, ModelError, ModelMismatchError
+from whyrank.model_server import SERVED
 from whyrank.models.embedder import Embedder
-from whyrank.models.loading import LoadingModel
+from whyrank.models.loading import ConnectingModel, LoadingModel
 from whyrank.models.spec import DEFAULT_MODEL, SAME_VECTOR, ModelSpec, canonical_name, prepared_folder
 from whyrank.stores.catalog import bump
 from whyrank.stores.index import Index
@@ -16,12 +19,16 @@ from whyrank.stores.spaces import Space, active_space, find_space
 class Models:
     """Holds one model at a time, and follows the index when another process reindexes it."""
 
-    def __init__(self, index: Index, requested: str | None) -> None:
-        self._index = index
+    def __init__(self, index: Index, requested: str | None, config: Config) -> None:
+        self._index, self.config = index, config
         self.requested = None if requested is None else canonical_name(requested)
         self.downloads_outlive_us = False
         self._loading: LoadingModel | None = None
+        self._matched: object = None
         self._lock = threading.Lock()
+        self.may_stall = threading.Event()
+        """Cleared while a server's first replies are more urgent than its model."""
+        self.may_stall.set()
 
     def check_requested(self) -> None:
         with self._index.catalog.read() as db:
@@ -42,28 +49,54 @@ class Models:
             if not self._loading or self._loading.name != name or self._loading.is_due_for_retry:
                 if self._loading:
                     self._loading.close()
-                self._loading = LoadingModel(name, outlives_us=self.downloads_outlive_us)
+                if name.startswith(SERVED):
+                    self._loading = ConnectingModel(name, self.config.model_server, self.config.deadline)
+                else:
+                    self._loading = LoadingModel(name, outlives_us=self.downloads_outlive_us, may_stall=self.may_stall)
             return self._loading
+
+    def start_active(self) -> None:
+        with self._index.catalog.read() as db:
+            name = self.name_for(active_space(db))
+        self.start(name)
+
+    def let_stall_after(self, seconds: float) -> None:
+        timer = threading.Timer(seconds, self.may_stall.set)
+        timer.daemon = True
+        timer.start()
 
     def embedder(self, space: Space, timeout: float | None) -> Embedder | None:
         """The space's model, or None if it is not ready in time. The first to load is remembered."""
-        embedder = self.start(self.name_for(space)).get(timeout)
+        loading = self.start(self.name_for(space))
+        embedder = loading.get(timeout)
         if embedder is None:
             return None
         if space.model is None:
             space = self._remember(space, embedder)
             if space.model != embedder.spec.name:  # Another process came first.
                 return self.embedder(space, timeout)
-        if not made_by(space, embedder):
-            raise ModelMismatchError(
-                f"The model {space.model} has changed since it made this index's vectors. Run `whyrank reindex`."
-            )
+        if self._matched != (match := (space.probe, loading)):
+            if not made_by(space, embedder):
+                raise ModelMismatchError(
+                    f"The model {space.model} has changed since it made this index's vectors. Run `whyrank reindex`."
+                )
+            self._matched = match
         return embedder
 
     def is_prepared(self) -> bool:
         """Whether the index's model can be loaded without a download or an export."""
         with self._index.catalog.read() as db:
-            return ModelSpec.load(prepared_folder(self.name_for(active_space(db)))) is not None
+            name = self.name_for(active_space(db))
+        return name.startswith(SERVED) or ModelSpec.load(prepared_folder(name)) is not None
+
+    @property
+    def is_held_back(self) -> bool:
+        return bool(self._loading and self._loading.is_held_back)
+
+    def rest(self) -> None:
+        with suppress(ModelError):
+            if self._loading and (embedder := self._loading.get(0)):
+                embedder.runtime.rest()
 
     def problems(self) -> list[str]:
         try:

@@ -89,6 +89,7 @@ def _fill_and_activate(index: Index, space: Space, embedder: Embedder, progress:
             keep_up(index, space.id, is_idle=False)
     finally:
         rounds.release()
+        embedder.runtime.rest()
 
 
 def _split_again(index: Index, passage_tokens: int, progress: Progress) -> None:

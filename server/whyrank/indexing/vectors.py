@@ -1,4 +1,7 @@
-"""Writing vectors, erasing them, and the upkeep of their table and its copy. All under the vector lock."""
+"""Writing vectors, erasing them, and the upkeep of their table and its copy. All under the vector lock.
+
+A vector is stored once it is in the copy. The table follows in larger steps, since opening it takes a second.
+"""
 
 import time
 from collections.abc import Sequence
@@ -7,16 +10,16 @@ from contextlib import suppress
 import numpy as np
 
 from whyrank.models.embedder import Vectors
-from whyrank.stores.catalog import as_json, bump
+from whyrank.stores.catalog import as_json, bump, integer_columns
 from whyrank.stores.index import Index
 from whyrank.stores.spaces import Space, all_spaces, embedded_slots, find_space
 
-EXACT_SCAN_LIMIT = 200_000
-"""Up to this many vectors, scanning the copy is about as fast as the approximate index, and exact."""
+SCAN_LIMIT = 2_000_000
+"""Up to this many vectors the copy is scanned, which is faster than the approximate index and misses less."""
 WRITES_BEFORE_COMPACTION = 16
 ROWS_PER_DEFERRED_WRITE = 2000
 """Compaction rewrites the table, so a larger one is compacted more rarely."""
-ROWS_A_REFILL = 50_000
+ROWS_A_FILING = 20_000
 
 
 def store_vectors(index: Index, space: Space, texts: Sequence[tuple[int, bytes]], vectors: Vectors) -> None:
@@ -24,21 +27,36 @@ def store_vectors(index: Index, space: Space, texts: Sequence[tuple[int, bytes]]
     with index.lock("vectors"):
         with index.catalog.read() as db:
             rows = db.execute(
-                "SELECT slot, digest FROM slots JOIN vector_queue USING (slot)"
-                " WHERE space = ? AND slot IN (SELECT value FROM json_each(?))",
-                (space.id, as_json(slot for slot, _ in texts)),
+                "SELECT slot, digest FROM json_each(?) CROSS JOIN slots ON slot = value"
+                " CROSS JOIN vector_queue USING (slot) WHERE space = ?",
+                (as_json(slot for slot, _ in texts), space.id),
             )
             waiting = {(slot, digest) for slot, digest in rows}
         if not (wanted := [at for at, text in enumerate(texts) if text in waiting]):
             return
         slots = [texts[at][0] for at in wanted]
         _restore_copy(index, space)  # Writing past the end of a lost copy would hide the loss.
-        index.vector_table(space).put(slots, vectors[wanted])
         index.vector_copy(space).put(slots, vectors[wanted])
         with index.catalog.write() as db:
-            db.executemany("DELETE FROM vector_queue WHERE slot = ? AND space = ?", [(s, space.id) for s in slots])
-            db.execute("UPDATE spaces SET writes = writes + 1 WHERE id = ?", (space.id,))
+            given = (space.id, as_json(slots))
+            db.execute("DELETE FROM vector_queue WHERE space = ? AND slot IN (SELECT value FROM json_each(?))", given)
+            db.execute(
+                "INSERT OR IGNORE INTO unfiled SELECT spaces.id, value FROM spaces, json_each(?2) WHERE spaces.id = ?1",
+                given,
+            )
             bump(db, "vector")
+
+
+def file_vectors(index: Index, space_id: int, least: int = 1) -> None:
+    """Bring the table up to date, if it lacks at least that many. An approximate index always needs them all."""
+    with index.catalog.read() as db:
+        space = find_space(db, space_id)
+        skipped = 0 if not space or space.indexed_rows else least - 1
+        is_due = db.execute("SELECT 1 FROM unfiled WHERE space = ? LIMIT 1 OFFSET ?", (space_id, skipped)).fetchone()
+    if space and is_due:
+        index.vector_table(space)  # Not under the lock.
+        with index.lock("vectors"):
+            _file(index, space)
 
 
 def erase_unused_vectors(index: Index) -> None:
@@ -55,9 +73,9 @@ def erase_unused_vectors(index: Index) -> None:
                 index.vector_table(space).delete(slots)
                 index.vector_copy(space).erase(slots)
         with index.catalog.write() as db:
-            db.execute(
-                "UPDATE slots SET is_wiped = 1 WHERE slot IN (SELECT value FROM json_each(?))", (as_json(slots),)
-            )
+            among, given = "IN (SELECT value FROM json_each(?))", (as_json(slots),)
+            db.execute(f"UPDATE slots SET is_wiped = 1 WHERE slot {among}", given)
+            db.execute(f"DELETE FROM unfiled WHERE space IN (SELECT id FROM spaces) AND slot {among}", given)
             db.execute("UPDATE spaces SET writes = writes + ?", (1 + len(slots) // 100,))
 
 
@@ -67,36 +85,59 @@ def restore_copy(index: Index, space: Space) -> None:
 
 
 def keep_up(index: Index, space_id: int, *, is_idle: bool) -> None:
-    """Compact when due. When idle, also train the approximate index if the table is large and has doubled."""
+    """File and compact when due. When idle, also train the approximate index if the table is large and has doubled."""
+    file_vectors(index, space_id, 1 if is_idle else ROWS_A_FILING)
     with index.catalog.read() as db:
         space = find_space(db, space_id)
         (slots,) = db.execute("SELECT coalesce(max(slot) + 1, 0) FROM slots").fetchone()
     if not space or not space.model or not space.writes:
         return
-    may_need_index = is_idle and slots > max(EXACT_SCAN_LIMIT, 2 * space.indexed_rows)
-    patience = WRITES_BEFORE_COMPACTION if is_idle else max(WRITES_BEFORE_COMPACTION, slots // ROWS_PER_DEFERRED_WRITE)
+    may_need_index = is_idle and slots > max(SCAN_LIMIT, 2 * space.indexed_rows)
+    patience = max(WRITES_BEFORE_COMPACTION, slots // ROWS_PER_DEFERRED_WRITE // (10 if is_idle else 1))
     if space.writes < patience and not may_need_index:
         return
     with index.lock("vectors"):
         with index.catalog.read() as db:
             spaces = {found.id: found for found in all_spaces(db)}
-            embedded = embedded_slots(db, space_id)
         index.delete_spaces_except(set(spaces))
         if space_id in spaces:
-            _compact(index, spaces[space_id], embedded, may_train=is_idle)
+            _compact(index, spaces[space_id], may_train=is_idle)
 
 
-def _compact(index: Index, space: Space, embedded: list[int], *, may_train: bool) -> None:
+def _file(index: Index, space: Space) -> None:
+    _restore_copy(index, space)
+    while True:
+        with index.catalog.read() as db:
+            origin = "(SELECT slot FROM unfiled WHERE space = ? ORDER BY slot LIMIT ?)"
+            (slots,) = integer_columns(db, ["slot"], origin, (space.id, ROWS_A_FILING))
+        if not len(slots):
+            return
+        matrix = index.vector_copy(space).matrix()
+        if len(present := slots[slots < matrix.slots]):
+            index.vector_table(space).put(present, matrix.rows(present))
+        with index.catalog.write() as db:
+            db.execute("DELETE FROM unfiled WHERE space = ? AND slot <= ?", (space.id, int(slots.max())))
+            db.execute("UPDATE spaces SET writes = writes + 1 WHERE id = ?", (space.id,))
+
+
+def _compact(index: Index, space: Space, *, may_train: bool) -> None:
     table, copy = index.vector_table(space), index.vector_copy(space)
-    if len(table) < len(embedded) and len(matrix := copy.matrix()) > max(embedded):  # The table was lost.
-        for start in range(0, len(embedded), ROWS_A_REFILL):
-            table.put(embedded[start : start + ROWS_A_REFILL], matrix[embedded[start : start + ROWS_A_REFILL]])
+    _file(index, space)
+    with index.catalog.read() as db:
+        embedded = embedded_slots(db, space.id)
+    if len(table) < len(embedded):  # It was lost.
+        with index.catalog.write() as db:
+            db.execute(
+                "INSERT OR IGNORE INTO unfiled SELECT ?, value FROM json_each(?)",
+                (space.id, as_json(embedded.tolist())),
+            )
+        _file(index, space)
     indexed_rows = space.indexed_rows
-    if may_train and len(embedded) > max(EXACT_SCAN_LIMIT, 2 * indexed_rows):
+    if may_train and len(embedded) > max(SCAN_LIMIT, 2 * indexed_rows):
         table.build_index()
         indexed_rows = len(embedded)
     table.compact()
-    if len(copy.matrix()) > 2 * max(embedded, default=0) + 2:
+    if copy.matrix().slots > 2 * embedded.max(initial=0) + 2:
         with suppress(PermissionError):  # Windows does not replace a mapped file.
             copy.replace(table.scan())
     with index.catalog.write() as db:
@@ -111,13 +152,15 @@ def _restore_copy(index: Index, space: Space) -> None:
         is_short = db.execute(
             "SELECT 1 FROM slots WHERE slot >= ? AND digest IS NOT NULL"
             " AND NOT EXISTS (SELECT 1 FROM vector_queue AS q WHERE q.slot = slots.slot AND q.space = ?)",
-            (len(copy.matrix()), space.id),
+            (copy.matrix().slots, space.id),
         ).fetchone()
         if not is_short or not find_space(db, space.id):
             return
     copy.replace(index.vector_table(space).scan())
-    present = set(np.flatnonzero(copy.matrix().any(axis=1)).tolist())
+    upper, lower = copy.matrix()
+    present = np.flatnonzero(np.logical_or(upper.any(axis=1), lower.any(axis=1)))
     with index.catalog.write() as db:
-        lost = [(space.id, slot, time.time()) for slot in embedded_slots(db, space.id) if slot not in present]
-        db.executemany("INSERT INTO vector_queue VALUES (?, ?, ?)", lost)
+        lost = np.setdiff1d(embedded_slots(db, space.id), present).tolist()
+        db.executemany("INSERT INTO vector_queue VALUES (?, ?, ?)", [(space.id, slot, time.time()) for slot in lost])
+        db.execute("DELETE FROM unfiled WHERE space = ?", (space.id,))
         bump(db, "vector")

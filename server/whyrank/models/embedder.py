@@ -19,14 +19,22 @@ class Piece(NamedTuple):
     """Text that fits the model's window."""
 
     text: str
-    token_ids: list[int]
+    token_ids: Sequence[int]
+
+
+class EmbeddedQuery(NamedTuple):
+    vector: Vectors
+    known_share: float
+    """Of its tokens."""
+    token_bytes: float
+    """Their mean length."""
 
 
 class Runtime(Protocol):
     batch_tokens: int
     length_step: int | None
 
-    def tokenize(self, texts: list[str]) -> list[list[int]]:
+    def tokenize(self, texts: list[str]) -> Sequence[Sequence[int]]:
         """With the special tokens, and never cut short."""
 
     def run(self, batches: list[list[Piece]], role: Role) -> Vectors:
@@ -47,19 +55,25 @@ class Embedder:
         for owner, fitted in enumerate(self._fitted(list(texts), role)):
             owners += [owner] * len(fitted)
             pieces += fitted
-        sums = np.zeros((len(texts), len(self.spec.probe)), np.float32)
         lengths = [len(piece.token_ids) for piece in pieces]
-        batches = list(batches_by_length(lengths, self.runtime.batch_tokens, self.runtime.length_step))
+        # The longest first, so that the cores finish together.
+        batches = list(batches_by_length(lengths, self.runtime.batch_tokens, self.runtime.length_step))[::-1]
         vectors = unit(self.runtime.run([[pieces[at] for at in batch] for batch in batches], role))
+        sums = np.zeros((len(texts), len(self.spec.probe)), np.float32)
         for at, vector in zip(chain.from_iterable(batches), vectors, strict=True):
-            sums[owners[at]] += vector * len(pieces[at].token_ids)
+            sums[owners[at]] += vector * lengths[at]
         return unit(sums)
 
-    def reading_of(self, text: str) -> tuple[float, float]:
-        """The share of its tokens that the model knows, and their mean length in bytes."""
-        ids = self.runtime.tokenize([text])[0]
+    def embed_query(self, text: str) -> EmbeddedQuery:
+        (ids,), prompt = self.runtime.tokenize([text]), self.spec.prompts["query"]
+        (prompted,) = self.runtime.tokenize([prompt + text]) if prompt else (ids,)
+        if len(prompted) <= self.spec.window:
+            (vector,) = unit(self.runtime.run([[Piece(text, prompted)]], "query"))
+        else:
+            (vector,) = self.embed([text], "query")
         count = max(1, len(ids) - self.spec.special_tokens)
-        return 1 - sum(id_ == self.spec.unknown_id for id_ in ids) / count, len(text.encode()) / count
+        unknown = 0 if self.spec.unknown_id is None else ids.count(self.spec.unknown_id)
+        return EmbeddedQuery(vector, 1 - unknown / count, len(text.encode()) / count)
 
     def _fitted(self, texts: list[str], role: Role) -> list[list[Piece]]:
         prompt = self.spec.prompts[role]
@@ -68,17 +82,17 @@ class Embedder:
             if len(ids) <= self.spec.window or len(text) < 2:
                 fitted.append([Piece(text, ids[: self.spec.window])])
             else:
-                shares = _even_shares(text, math.ceil(len(ids) / (0.95 * self.spec.window)))
+                shares = even_shares(text, math.ceil(len(ids) / (0.95 * self.spec.window)))
                 fitted.append([piece for pieces in self._fitted(shares, role) for piece in pieces])
         return fitted
 
 
 def unit(vectors: Vectors) -> Vectors:
-    lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
+    lengths = np.sqrt(np.vecdot(vectors, vectors))[..., None]
     return np.asarray(vectors / np.maximum(lengths, 1e-12), np.float32)
 
 
-def _even_shares(text: str, count: int) -> list[str]:
+def even_shares(text: str, count: int) -> list[str]:
     """At least two non-empty shares, cut at a space where one is near."""
     step = max(1, len(text) // count)
     cuts = [0]

@@ -10,11 +10,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-GRAPH_FILE = "model.xml"
+GRAPH_FILE, INTEGER_GRAPH_FILE = "model.xml", "integer.xml"
+SHORT_GRAPH_FILE, SHORT_TOKENS = "short.xml", 32
+"""The integer graph for one text of just this length, which most queries fit. A fixed shape runs a quarter faster."""
 TOKENIZER_FILE = "tokenizer.json"
 MOST_STREAMS = min(os.cpu_count() or 1, 8)
-LENGTH_STEP = 4
-"""Each new input shape has kernels compiled for it, which takes longer than the query itself."""
+LENGTH_STEP = 8
+"""Each new input shape has kernels compiled for it, which takes longer than a query, and memory that stays."""
 
 
 def import_openvino() -> Any:
@@ -26,12 +28,15 @@ def import_openvino() -> Any:
 
 
 class Graph:
-    def __init__(self, folder: Path, *, streams: int, is_precise: bool) -> None:
-        self.is_precise = is_precise
+    def __init__(self, file: Path, *, streams: int, is_precise: bool) -> None:
+        """`is_precise` rules out half precision."""
         settings: dict[str, object] = {"ENABLE_CPU_PINNING": False}
         settings |= {"PERFORMANCE_HINT": "THROUGHPUT", "NUM_STREAMS": streams} if streams > 1 else {}
         settings |= {"INFERENCE_PRECISION_HINT": "f32"} if is_precise else {}
-        self._model = import_openvino().Core().compile_model(folder / GRAPH_FILE, "CPU", settings)
+        if file.name != GRAPH_FILE:  # Compiling these takes seconds. What is kept of it refers to the weights.
+            settings |= {"CACHE_DIR": str(file.parent / "compiled"), "CACHE_MODE": "OPTIMIZE_SIZE"}
+        self._model = import_openvino().Core().compile_model(file, "CPU", settings)
+        self._as_tensor = import_openvino().Tensor
         self._idle_requests: list[Any] = []
 
     def run(self, inputs: list[NDArray[np.int64]]) -> NDArray[np.float32]:
@@ -39,13 +44,16 @@ class Graph:
             request = self._idle_requests.pop()
         except IndexError:
             request = self._model.create_infer_request()
-        outputs = np.asarray(request.infer(inputs)[0], np.float32)
+        for at, matrix in enumerate(inputs):  # Several times faster than passing them to `infer`.
+            request.set_input_tensor(at, self._as_tensor(matrix))
+        request.infer(share_outputs=True)
+        outputs = np.array(request.get_output_tensor(0).data, np.float32)
         self._idle_requests.append(request)
         return outputs
 
 
-def padded(rows: Sequence[Sequence[int]], filler: int, window: int) -> NDArray[np.int64]:
-    length = min(math.ceil(max(map(len, rows)) / LENGTH_STEP) * LENGTH_STEP, window)
+def padded(rows: Sequence[Sequence[int]], filler: int, window: int, step: int = LENGTH_STEP) -> NDArray[np.int64]:
+    length = min(math.ceil(max(map(len, rows)) / step) * step, window)
     matrix = np.full((len(rows), length), filler, np.int64)
     for at, row in enumerate(rows):
         matrix[at, : len(row)] = row

@@ -11,15 +11,25 @@ from abc import ABC, abstractmethod
 from typing import Any, Generic, TypeVar
 
 from whyrank.errors import ClosedError, ModelError, UnknownModelError
+from whyrank.model_server import SERVED, ModelServer
 from whyrank.models.embedder import Embedder
 from whyrank.models.openvino_runtime import OpenVinoRuntime
-from whyrank.models.preparation import EXIT_UNKNOWN_MODEL, EXIT_WRONG_KIND
 from whyrank.models.reranker import OpenVinoReranker, Reranker, TorchReranker
-from whyrank.models.spec import DEFAULTS, Kind, ModelSpec, RerankerSpec, Spec, prepared_folder
+from whyrank.models.spec import (
+    DEFAULTS,
+    EXIT_UNKNOWN_MODEL,
+    EXIT_WRONG_KIND,
+    Kind,
+    ModelSpec,
+    RerankerSpec,
+    Spec,
+    prepared_folder,
+)
 from whyrank.models.torch_runtime import TorchRuntime, chosen_device, load_reference
 from whyrank.text import single_line
 
-RETRY_AFTER_SECONDS = 60
+HEAD_START_SECONDS = 0.02
+"""For the compiler to get under way, which needs Python's lock only to begin."""
 
 ItsSpec = TypeVar("ItsSpec", bound=Spec)
 Loaded = TypeVar("Loaded")
@@ -29,6 +39,7 @@ class _Loading(ABC, Generic[ItsSpec, Loaded]):
     """Starts loading at once. With `outlives_us`, a first download goes on after this process has ended."""
 
     _spec_type: type[ItsSpec]
+    _retry_after_seconds = 60
 
     def __init__(self, name: str, *, outlives_us: bool = False) -> None:
         self.name, self._kind = name, self._spec_type.kind
@@ -43,7 +54,7 @@ class _Loading(ABC, Generic[ItsSpec, Loaded]):
 
     @property
     def is_due_for_retry(self) -> bool:
-        return self._error is not None and time.monotonic() - self._failed_at > RETRY_AFTER_SECONDS
+        return self._error is not None and time.monotonic() - self._failed_at > self._retry_after_seconds
 
     def get(self, timeout: float | None) -> Loaded | None:
         """None if it is not ready in time."""
@@ -61,13 +72,16 @@ class _Loading(ABC, Generic[ItsSpec, Loaded]):
     def _run(self, spec: ItsSpec, reference: Any | None) -> Loaded:
         """On sentence-transformers if there is a `reference`, else as exported."""
 
+    def _get_ready(self) -> Loaded:
+        spec = self._spec_type.load(self._folder) or self._prepare()
+        device, reference = chosen_device(), None
+        if not spec.is_exported or device != "cpu":
+            reference = load_reference(self.name, device, may_download=False, kind=self._kind)
+        return self._run(spec, reference)
+
     def _load(self) -> None:
         try:
-            spec = self._spec_type.load(self._folder) or self._prepare()
-            device, reference = chosen_device(), None
-            if not spec.is_exported or device != "cpu":
-                reference = load_reference(self.name, device, may_download=False, kind=self._kind)
-            self._loaded = self._run(spec, reference)
+            self._loaded = self._get_ready()
         except Exception as error:
             self._failed_at = time.monotonic()
             if isinstance(error, ModelError | ClosedError):
@@ -111,10 +125,57 @@ class _Loading(ABC, Generic[ItsSpec, Loaded]):
 
 
 class LoadingModel(_Loading[ModelSpec, Embedder]):
+    """Until `may_stall` is set, a step that would hold up every other thread is put off."""
+
     _spec_type = ModelSpec
 
+    def __init__(self, name: str, *, outlives_us: bool = False, may_stall: threading.Event | None = None) -> None:
+        self._may_stall = may_stall
+        self._needs_to_stall = False
+        super().__init__(name, outlives_us=outlives_us)
+
+    @property
+    def is_held_back(self) -> bool:
+        return self._needs_to_stall and self._may_stall is not None and not self._may_stall.is_set()
+
+    def get(self, timeout: float | None) -> Embedder | None:
+        if timeout is None and self._may_stall:
+            self._may_stall.set()
+        return super().get(timeout)
+
     def _run(self, spec: ModelSpec, reference: Any | None) -> Embedder:
-        return Embedder(spec, OpenVinoRuntime(self._folder, spec) if reference is None else TorchRuntime(reference))
+        runtime = OpenVinoRuntime(self._folder, spec, self._hold_back) if reference is None else TorchRuntime(reference)
+        return Embedder(spec, runtime)
+
+    def _hold_back(self) -> None:
+        self._needs_to_stall = True
+        time.sleep(HEAD_START_SECONDS)
+        while self._may_stall and not self._may_stall.wait(0.05):
+            if self._closed.is_set():
+                raise ClosedError("whyrank closed while the model was being loaded.")
+
+
+class ConnectingModel(LoadingModel):
+    """One that an embedding server runs."""
+
+    _retry_after_seconds = 3
+
+    def __init__(self, name: str, server: ModelServer | None, deadline: float) -> None:
+        self._server, self._deadline = server, deadline
+        super().__init__(name)
+
+    def close(self) -> None:
+        self._closed.set()  # A request that hangs is left behind.
+
+    def _get_ready(self) -> Embedder:
+        from whyrank.models.server_runtime import served_embedder  # Its client takes long to import.
+
+        if not self._server:
+            model = self.name.removeprefix(SERVED)
+            raise ModelError(f"The model {model} runs on a server. Give --config with its [model_server].")
+        return served_embedder(
+            self._server.model_copy(update={"model": self.name.removeprefix(SERVED)}), self._deadline, self._closed
+        )
 
 
 class LoadingReranker(_Loading[RerankerSpec, Reranker]):

@@ -1,69 +1,140 @@
 """An exported embedding model on the CPU, without PyTorch."""
 
+import platform
+import threading
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
+from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
+from whyrank.background import in_background
 from whyrank.errors import ModelError
 from whyrank.models.embedder import Piece, Vectors, unit
-from whyrank.models.graph import LENGTH_STEP, MOST_STREAMS, TOKENIZER_FILE, Graph, padded
-from whyrank.models.spec import PROBE, SAME_VECTOR, ModelSpec, Role
+from whyrank.models.graph import (
+    GRAPH_FILE,
+    INTEGER_GRAPH_FILE,
+    LENGTH_STEP,
+    MOST_STREAMS,
+    SHORT_GRAPH_FILE,
+    SHORT_TOKENS,
+    TOKENIZER_FILE,
+    Graph,
+    import_openvino,
+    padded,
+)
+from whyrank.models.spec import PROBE, SAME_VECTOR, SHORT_PROBE, ModelSpec, Role
+from whyrank.process import lower_thread_priority, return_freed_memory
 
-FEWEST_BULK_BATCHES = 8
+QUERY_STEP = 16
+"""A change of shape from one query to the next costs more than this padding does."""
+MOST_BATCHES_BEFORE_A_REST = 16
+LARGE_TOKENIZER_BYTES = 3_000_000
+HAS_INTEGER_KERNELS = platform.machine().lower() in ("x86_64", "amd64")
+
+Job: TypeAlias = Literal["short query", "query", "document"]
 
 
 class OpenVinoRuntime:
-    """One batch runs on all cores at once. Many run side by side in a second graph, so no query waits behind them."""
+    """A query runs on all cores at once. Documents run side by side in another graph, and give way to queries."""
 
-    batch_tokens = 1024
+    batch_tokens = 512
     length_step: int | None = LENGTH_STEP
     """Padding changes a vector's last digits, which would then depend on the other texts, hidden ones among them."""
 
-    def __init__(self, folder: Path, spec: ModelSpec) -> None:
+    def __init__(self, folder: Path, spec: ModelSpec, before_stall: Callable[[], object] = lambda: None) -> None:
+        """Loading a large tokenizer holds Python's lock for half a second. `before_stall` may put that off."""
         self._folder, self._spec = folder, spec
-        self._tokenizer = Tokenizer.from_file(str(folder / TOKENIZER_FILE))
-        self._single: Graph
-        self._bulk: Graph | None = None
-        probe = Piece(PROBE, self.tokenize([spec.prompts["document"] + PROBE])[0][: spec.window])
-
-        def gives_the_probe(*, is_precise: bool) -> bool:
-            self._single = Graph(folder, streams=1, is_precise=is_precise)
-            return bool(unit(self.run([[probe]], "document"))[0] @ np.asarray(spec.probe) >= SAME_VECTOR)
-
-        # The CPU's own half precision is fastest, but some models overflow in it, and some CPUs lack a kernel for it.
-        with suppress(RuntimeError):
-            if gives_the_probe(is_precise=False):
-                return
-        if not gives_the_probe(is_precise=True):
-            raise ModelError(f"The export of {spec.name} gives wrong vectors. Delete {folder} to have it made again.")
+        self._graphs: dict[Job, Graph] = {}
+        self._compiling: dict[Job, threading.Lock] = {job: threading.Lock() for job in get_args(Job)}
+        self._overflows, self._batches_run = False, 0
+        self._streams = ThreadPoolExecutor(MOST_STREAMS, "whyrank-embed", lower_thread_priority)
+        import_openvino()
+        self._tokenizer = in_background(lambda: _tokenizer(folder / TOKENIZER_FILE, before_stall), "tokenizer")
+        self.is_in_integers = HAS_INTEGER_KERNELS and (folder / SHORT_GRAPH_FILE).exists()
+        try:
+            self._graph("short query" if self.is_in_integers else "query")
+        except ModelError:
+            self.is_in_integers = False  # As on a CPU other than the one that the model was prepared on.
+            self._graph("query")
+        return_freed_memory()
 
     def tokenize(self, texts: list[str]) -> list[list[int]]:
         if len(texts) == 1:  # Spares a query the hand-over to the tokenizer's threads.
-            return [self._tokenizer.encode(texts[0]).ids]
-        return [encoding.ids for encoding in self._tokenizer.encode_batch_fast(texts)]
+            return [self._tokenizer.result().encode(texts[0]).ids]
+        return [encoding.ids for encoding in self._tokenizer.result().encode_batch_fast(texts)]
 
     def run(self, batches: list[list[Piece]], role: Role) -> Vectors:
-        inputs = [self._padded(batch) for batch in batches]
-        is_precise = self._single.is_precise
-        if len(inputs) < FEWEST_BULK_BATCHES or role == "query":
-            vectors = np.concatenate([self._single.run(batch) for batch in inputs])
+        if role == "query":
+            vectors = np.concatenate([self._run_query(piece) for batch in batches for piece in batch])
         else:
-            self._bulk = bulk = self._bulk or Graph(self._folder, streams=MOST_STREAMS, is_precise=is_precise)
-            with ThreadPoolExecutor(MOST_STREAMS) as pool:
-                vectors = np.concatenate(list(pool.map(bulk.run, inputs)))
-        if is_precise or np.isfinite(vectors).all():
+            self._batches_run += len(batches)
+            vectors = np.concatenate(list(self._streams.map(self._graph("document").run, map(self._padded, batches))))
+        if self._overflows or np.isfinite(vectors).all():
             return vectors
-        self._single, self._bulk = Graph(self._folder, streams=1, is_precise=True), None
+        self._overflows, self._graphs = True, {}
         return self.run(batches, role)
 
     def rest(self) -> None:
-        self._bulk = None
+        if self._batches_run > MOST_BATCHES_BEFORE_A_REST:
+            self._batches_run = 0
+            self._graphs.pop("document", None)
+            return_freed_memory()
 
-    def _padded(self, batch: list[Piece]) -> list[NDArray[np.int64]]:
-        ids = [piece.token_ids for piece in batch]
-        mask = [[1] * len(row) for row in ids]
-        return [padded(ids, self._spec.pad_id, self._spec.window), padded(mask, 0, self._spec.window)]
+    def _run_query(self, piece: Piece) -> Vectors:
+        if self.is_in_integers and len(piece.token_ids) <= SHORT_TOKENS:
+            return self._graph("short query").run(self._padded([piece], SHORT_TOKENS))
+        return self._graph("query").run(self._padded([piece], QUERY_STEP))
+
+    def _graph(self, job: Job) -> Graph:
+        with self._compiling[job]:
+            graph = self._graphs[job] = self._graphs.get(job) or self._compiled(job)
+            return graph
+
+    def _compiled(self, job: Job) -> Graph:
+        """In half precision unless the model overflows in it or the CPU lacks a kernel.
+
+        Between a query's integer layers, converting to it and back costs more than it saves.
+        """
+        file = SHORT_GRAPH_FILE if job == "short query" else INTEGER_GRAPH_FILE if self.is_in_integers else GRAPH_FILE
+        streams = MOST_STREAMS if job == "document" else 1
+        may_halve = not self._overflows and (job == "document" or not self.is_in_integers)
+        for is_precise in (False, True) if may_halve else (True,):
+            with suppress(RuntimeError):
+                graph = Graph(self._folder / file, streams=streams, is_precise=is_precise)
+                if self._gives_the_probe(graph, job):
+                    return graph
+        raise ModelError(
+            f"The export of {self._spec.name} gives wrong vectors. Delete {self._folder} to have it made again."
+        )
+
+    def _gives_the_probe(self, graph: Graph, job: Job) -> bool:
+        spec = self._spec
+        if job == "short query":
+            (ids,), expected, step = (
+                self.tokenize([spec.prompts["query"] + SHORT_PROBE]),
+                spec.short_probe,
+                SHORT_TOKENS,
+            )
+            if (
+                len(ids) > SHORT_TOKENS
+            ):  # With such a prompt hardly a query is short, so only the integers are in doubt.
+                return bool(self._graph("query"))
+        else:
+            (ids,), expected, step = self.tokenize([spec.prompts["document"] + PROBE]), spec.probe, LENGTH_STEP
+        (vector,) = unit(graph.run(self._padded([Piece("", ids[: spec.window])], step)))
+        return bool(vector @ np.asarray(expected) >= SAME_VECTOR)
+
+    def _padded(self, batch: list[Piece], step: int = LENGTH_STEP) -> list[NDArray[np.int64]]:
+        ids, window = [piece.token_ids for piece in batch], self._spec.window
+        return [padded(ids, self._spec.pad_id, window, step), padded([[1] * len(row) for row in ids], 0, window, step)]
+
+
+def _tokenizer(file: Path, before_stall: Callable[[], object]) -> Tokenizer:
+    if file.stat().st_size > LARGE_TOKENIZER_BYTES:
+        before_stall()
+    return Tokenizer.from_file(str(file))

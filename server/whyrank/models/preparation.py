@@ -4,32 +4,50 @@ Usage: python -m whyrank.models.preparation model|reranker NAME FOLDER [--with-p
 """
 
 import os
+import random
 import sys
 import threading
 import traceback
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
 from filelock import FileLock
+from tokenizers import Tokenizer
 
 from whyrank.errors import UnknownModelError
+from whyrank.models.description import IS_ANSWER, measure
 from whyrank.models.embedder import Embedder, Piece, unit
 from whyrank.models.export import export
-from whyrank.models.openvino_runtime import OpenVinoRuntime
+from whyrank.models.graph import SHORT_TOKENS, TOKENIZER_FILE
+from whyrank.models.openvino_runtime import HAS_INTEGER_KERNELS, OpenVinoRuntime
+from whyrank.models.quantization import discard_integers, quantize
 from whyrank.models.reranker import PROBE_ANSWERS, PROBE_QUESTION, OpenVinoReranker, agree, reference_logits
-from whyrank.models.samples import AWKWARD_TEXTS, QUESTIONS_AND_ANSWERS
-from whyrank.models.spec import PROBE, SAME_VECTOR, SPEC_FILE, Kind, ModelSpec, RerankerSpec, Role, Spec
+from whyrank.models.samples import ANSWERS, AWKWARD_TEXTS, QUESTIONS, QUESTIONS_AND_ANSWERS, VARIED_TEXTS
+from whyrank.models.spec import (
+    EXIT_UNKNOWN_MODEL,
+    EXIT_WRONG_KIND,
+    SAME_VECTOR,
+    SPEC_FILE,
+    Kind,
+    ModelSpec,
+    RerankerSpec,
+    Role,
+    Spec,
+)
 from whyrank.models.torch_runtime import TorchRuntime, load_reference
 
-EXIT_UNKNOWN_MODEL, EXIT_WRONG_KIND = 3, 4
 WIDEST_WINDOW = 2048
 """Attention's cost grows with the square of the length, so longer texts go in pieces whatever the model allows."""
 WIDEST_RERANKER_WINDOW = 512
 INPUTS = ("input_ids", "attention_mask")
-QUESTIONS, ANSWERS = zip(*QUESTIONS_AND_ANSWERS, strict=True)
-IS_ANSWER = np.eye(len(QUESTIONS), dtype=bool)
+INTEGER_LOSS = 0.005
+"""Of the distance between unrelated texts, the most by which integers may move a vector in the mean."""
+LEAST_IN_INTEGERS = 0.98
+"""A text of one word moves furthest."""
+RANDOM_TEXT_TOKENS = (3, 8, 20, 40, 80, 120, 160, 200)
 
 
 def prepare(kind: Kind, name: str, folder: Path) -> None:
@@ -52,14 +70,13 @@ def prepare(kind: Kind, name: str, folder: Path) -> None:
 def _describe_model(name: str, model: Any) -> ModelSpec:
     reference = TorchRuntime(model)
 
-    def embed(texts: tuple[str, ...], role: Role) -> Any:
+    def embed(texts: Sequence[str], role: Role) -> Any:
         return unit(reference.run([[Piece(text, []) for text in texts]], role))
 
     def prompt(*names: str) -> str:
         known = (*names, model.default_prompt_name)
         return next((str(model.prompts[name] or "") for name in known if name in model.prompts), "")
 
-    cosines = embed(QUESTIONS, "query") @ embed(ANSWERS, "document").T
     (special_ids,) = reference.tokenize([""])
     unknown_id = getattr(model.tokenizer, "unk_token_id", None)
     return ModelSpec(
@@ -69,23 +86,52 @@ def _describe_model(name: str, model: Any) -> ModelSpec:
         pad_id=getattr(model.tokenizer, "pad_token_id", None) or 0,
         special_tokens=len(special_ids),
         unknown_id=None if unknown_id in special_ids else unknown_id,  # Some tokenizers use one token for all roles.
-        probe=embed((PROBE,), "document")[0].tolist(),
-        unrelated_cosine=float(cosines[~IS_ANSWER].mean()),
-        related_cosine=float(cosines[IS_ANSWER].mean()),
         is_exported=True,
+        **measure(embed),
     )
 
 
 def _export_model(model: Any, spec: ModelSpec, folder: Path) -> None:
+    discard_integers(folder)  # Of a preparation that was cut short.
     export(model, model.preprocess(list(AWKWARD_TEXTS)), INPUTS, "sentence_embedding", folder)
-    exported, reference = Embedder(spec, OpenVinoRuntime(folder, spec)), Embedder(spec, TorchRuntime(model))
-    texts = [*AWKWARD_TEXTS, *QUESTIONS, *ANSWERS]
-    # One batch, so that the shortest text is padded to the longest.
-    exported.runtime.batch_tokens, exported.runtime.length_step = sys.maxsize, None
-    for role in spec.prompts:
-        agreement = np.vecdot(exported.embed(texts, role), reference.embed(texts, role)).min()
-        if not agreement >= SAME_VECTOR:
-            raise ValueError(f"The export agrees with the reference only to a cosine of {agreement}.")
+    texts, reference = [*AWKWARD_TEXTS, *QUESTIONS, *ANSWERS], Embedder(spec, TorchRuntime(model))
+    expected = np.concatenate([reference.embed(texts, role) for role in spec.prompts])
+
+    def agreement(runtime: OpenVinoRuntime) -> Any:
+        runtime.batch_tokens, runtime.length_step = sys.maxsize, None  # So that the shortest text is padded far.
+        return np.vecdot(
+            np.concatenate([Embedder(spec, runtime).embed(texts, role) for role in spec.prompts]), expected
+        )
+
+    if HAS_INTEGER_KERNELS and spec.window >= SHORT_TOKENS:
+        try:
+            quantize(folder, _varied_inputs(folder, spec))
+            cosines = agreement(runtime := OpenVinoRuntime(folder, spec))
+            is_close = (
+                1 - cosines.mean() <= INTEGER_LOSS * (1 - spec.unrelated_cosine) and cosines.min() >= LEAST_IN_INTEGERS
+            )
+            if runtime.is_in_integers and is_close:
+                return
+            cause = (
+                f"In integers it agrees with the reference to {cosines.mean()} in the mean, {cosines.min()} at least."
+            )
+        except Exception:
+            cause = traceback.format_exc()
+        (folder / "integer-failure.txt").write_text(cause, "utf-8")
+        discard_integers(folder)
+    if not (least := agreement(OpenVinoRuntime(folder, spec)).min()) >= SAME_VECTOR:
+        raise ValueError(f"The export agrees with the reference only to a cosine of {least}.")
+
+
+def _varied_inputs(folder: Path, spec: ModelSpec) -> list[list[Any]]:
+    """Random tokens, common ones more often, stand in for the languages that the samples lack."""
+    tokenizer, chance = Tokenizer.from_file(str(folder / TOKENIZER_FILE)), random.Random(0)
+    size = tokenizer.get_vocab_size()
+    texts = [tokenizer.decode([int(size * chance.random() ** 2) for _ in range(n)]) for n in RANDOM_TEXT_TOKENS]
+    texts += [*VARIED_TEXTS, " ".join(VARIED_TEXTS[3:6])]
+    prompts = [spec.prompts["query" if len(text) < 60 else "document"] for text in texts]
+    rows = [tokenizer.encode(prompt + text).ids[: spec.window] for prompt, text in zip(prompts, texts, strict=True)]
+    return [[np.array([row], np.int64), np.ones((1, len(row)), np.int64)] for row in rows]
 
 
 def _describe_reranker(name: str, model: Any) -> RerankerSpec:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
 from whyrank.errors import ModelError
-from whyrank.models.graph import MOST_STREAMS, TOKENIZER_FILE, Graph, batches_by_length, padded
+from whyrank.models.graph import GRAPH_FILE, MOST_STREAMS, TOKENIZER_FILE, Graph, batches_by_length, padded
 from whyrank.models.samples import QUESTIONS_AND_ANSWERS
 from whyrank.models.spec import RerankerSpec
 
@@ -45,7 +45,7 @@ class OpenVinoReranker:
         self._tokenizer.enable_truncation(spec.window)
         for is_precise in (False, True):  # Half precision is faster, where the model and the CPU bear it.
             with suppress(RuntimeError):
-                self._graph = Graph(folder, streams=MOST_STREAMS, is_precise=is_precise)
+                self._graph = Graph(folder / GRAPH_FILE, streams=MOST_STREAMS, is_precise=is_precise)
                 if agree(spec, self.logits(PROBE_QUESTION, PROBE_ANSWERS), spec.probe):
                     return
         raise ModelError(f"The export of {spec.name} gives wrong scores. Delete {folder} to have it made again.")

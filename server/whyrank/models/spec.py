@@ -10,17 +10,21 @@ from typing import ClassVar, Literal, Self, TypeAlias
 
 from whyrank.config import cache_folder
 from whyrank.errors import UnknownModelError
+from whyrank.model_server import SERVED
 from whyrank.paths import resolve_path
 
 DEFAULT_MODEL = "ibm-granite/granite-embedding-97m-multilingual-r2"
 DEFAULT_RERANKER = "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1"
 SPEC_FILE = "spec.json"
 HUB_NAME = re.compile(r"(?:\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
-PREPARATION_VERSION = 2
+PREPARATION_VERSION = 3
 """Raise it with any change to the export or the spec, and models are prepared again."""
 PROBE = "On 3 March the harbour office moved its tide tables online, and the ferry now leaves at 07:45. " * 4
 """Its vector is a model's fingerprint."""
+SHORT_PROBE = "When does the first ferry leave the harbour?"
 SAME_VECTOR = 0.995
+EXIT_UNKNOWN_MODEL, EXIT_WRONG_KIND = 3, 4
+"""Of the process that prepares a model."""
 QUIET_LIBRARIES = {
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "HF_HUB_DISABLE_PROGRESS_BARS": "1",
@@ -61,6 +65,7 @@ class Spec:
 @dataclass(frozen=True)
 class ModelSpec(Spec):
     kind = "model"
+    short_probe: list[float]
     prompts: dict[Role, str]
     special_tokens: int
     """How many the tokenizer adds to each text."""
@@ -79,7 +84,9 @@ class RerankerSpec(Spec):
 
 
 def canonical_name(name: str, kind: Kind = "model") -> str:
-    """A folder's resolved path, or the hub's full name."""
+    """A folder's resolved path, or the hub's full name. A server's model keeps its own."""
+    if name.startswith(SERVED) and kind == "model":
+        return name
     if name and (folder := resolve_path(name)).is_dir():
         return str(folder)
     if not HUB_NAME.fullmatch(name):

@@ -1,11 +1,9 @@
 """Which of the fused passages become hits: no text twice, and no document more often than allowed."""
 
-from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from whyrank.fusion.fuse import Fused
+from whyrank.fusion.fuse import Fused, Fusion
 from whyrank.retrieval.candidates import Candidates
 from whyrank.text import single_line
 
@@ -39,36 +37,51 @@ class _Shown(NamedTuple):
     document: int
 
 
-def choose(fused: Sequence[Fused], candidates: Candidates, limit: int, per_document: int) -> Choice:
-    ids, passages = [hit.id for hit in fused], candidates.snapshot.passages
-    slots = passages.slots[passages.rows_of(ids)].tolist()  # Shared exactly by passages of the same text and trail.
+def choose(fused: Fusion, candidates: Candidates, limit: int, per_document: int) -> Choice:
+    passages = candidates.snapshot.passages
+    ids, at_rows = fused.ids.tolist(), passages.rows_of(fused.ids)
+    slots = passages.slots[at_rows].tolist()  # Shared exactly by passages of the same text and trail.
     choice = Choice()
-    shown: dict[int | str, _Shown] = {}
-    taken_from: Counter[int] = Counter()
-    read_until, last_new = 0, -1
-    for at, (hit, document, slot) in enumerate(zip(fused, candidates.documents(ids), slots, strict=True)):
-        is_open = len(choice.hits) < limit and taken_from[document] < per_document
-        text: int | str = slot
+    shown: dict[int | _Wording, _Shown] = {}
+    taken_from: dict[int, int] = {}
+    read_until, last_new, room = 0, -1, limit
+    for at, (id_, document, slot) in enumerate(zip(ids, passages.documents[at_rows].tolist(), slots, strict=True)):
+        is_near = at - last_new <= READ_AHEAD
+        if not room and not is_near and slot not in shown:
+            continue
+        taken = taken_from.get(document, 0)
+        is_open = room and taken < per_document
+        text: int | _Wording = slot
         # A copy that is far down can fill no place, so its text is not read just to list it.
-        if slot not in shown and (is_open or at - last_new <= READ_AHEAD):
+        if slot not in shown and (is_open or is_near):
             if at >= read_until:
-                read_until = at + limit - len(choice.hits) + READ_AHEAD
+                read_until = at + room + READ_AHEAD
                 rows = candidates.rows(ids[at:read_until])
-            text = _wording(rows[hit.id]["text"]) or slot
-        if original := shown.get(slot, shown.get(text)):
-            choice.copies.setdefault(original.id, []).append(hit.id)
-            choice.passed_over[hit.id], last_new = "duplicate", at
-            taken_from[document] += document != original.document  # Else a file's copy would bring further passages.
+            text = _Wording(rows[id_]["text"])
+        if original := shown.get(slot) or shown.get(text):
+            choice.copies.setdefault(original.id, []).append(id_)
+            choice.passed_over[id_], last_new = "duplicate", at
+            taken_from[document] = taken + (document != original.document)  # Or a copy would bring further passages.
         elif is_open:
-            taken_from[document] += 1
-            shown[slot] = shown[text] = _Shown(hit.id, document)
-            choice.hits.append(hit)
-            last_new = at
-        elif len(choice.hits) < limit:
-            choice.passed_over[hit.id] = "per_document"
+            taken_from[document] = taken + 1
+            shown[slot] = shown[text] = _Shown(id_, document)
+            choice.hits.append(fused[at])
+            last_new, room = at, room - 1
+        elif room:
+            choice.passed_over[id_] = "per_document"
     return choice
 
 
-def _wording(text: str) -> str | None:
-    words = single_line(text)
-    return words if len(words.encode()) >= SELF_CONTAINED_BYTES else None
+class _Wording:
+    """Equal for texts that differ only in white space. Most are told apart by their last words alone."""
+
+    def __init__(self, text: str) -> None:
+        self._text, self._hash = text, hash(tuple(text.rsplit(None, 4)[-3:]))
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        words = single_line(self._text)
+        is_same = isinstance(other, _Wording) and words == single_line(other._text)
+        return is_same and len(words.encode()) >= SELF_CONTAINED_BYTES

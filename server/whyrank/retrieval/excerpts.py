@@ -10,7 +10,8 @@ from whyrank.replies import size_of
 from whyrank.retrieval.keyword_list import KeywordList
 
 CUT = "…"
-SENTENCE_END = re.compile(r"[.!?] |[。！？\n]")
+SENTENCE_END = re.compile(r"[.!?。！？\n](?:(?<=[.!?]) |(?<![.!?]))")
+"""It begins with one set of characters, for which the engine scans several times faster."""
 MARKS_BYTES = size_of(CUT + CUT)
 MOST_STEMS = 32
 
@@ -48,33 +49,33 @@ def _best_start(text: str, length: int, stems: Mapping[str, float]) -> int:
     if not found:
         return 0
     places, words = zip(*found, strict=True)
-    sentences = [0, *(match.end() for match in SENTENCE_END.finditer(text))]
-    starts = {0}
+    sentences = [0, *map(re.Match.end, SENTENCE_END.finditer(text))]
+    best, most, last, reach = 0, -1.0, 0, length * 9 // 10
+    starts = [0]
     for place in places:
         start = sentences[bisect_right(sentences, place) - 1]
         if place - start > length // 2:
             earliest = place - length // 3
             start = text.find(" ", earliest, place) + 1 or earliest
-        starts.add(start)
-
-    def weight(start: int) -> float:
-        shown = words[bisect_left(places, start) : bisect_left(places, start + length * 9 // 10)]
-        return round(sum([stems[stem] for stem in set(shown)]), 6)
-
-    best = max(sorted(starts), key=weight)
+        if start != last:
+            starts.append(last := start)
+    for start in sorted(starts):
+        shown = words[bisect_left(places, start) : bisect_left(places, start + reach)]
+        if (weight := sum(map(stems.__getitem__, set(shown)))) > most + 1e-6:
+            best, most = start, weight
     earlier = sentences[bisect_left(sentences, len(text) - length) :]  # Near the end, leave no room unused.
     return min([best, *earlier[:1]])
 
 
 def _occurrences(text: str, stems: Iterable[str]) -> list[tuple[int, str]]:
     plain = text.lower() if text.isascii() else "".join(map(_plain_character, text))
-    found = []
+    found, find = [], plain.find
     for stem in stems:
-        at = plain.find(stem)
+        at = find(stem)
         while at >= 0:
-            if not (at and stem[0].isascii() and text[at - 1].isalpha() and text[at].islower()):  # A word starts here.
+            if not (text[at - 1].isalpha() and at and stem[0].isascii() and text[at].islower()):  # A word starts here.
                 found.append((at, stem))
-            at = plain.find(stem, at + len(stem))
+            at = find(stem, at + len(stem))
     return sorted(found)
 
 

@@ -36,6 +36,8 @@ def field_names(db: Db, view: View) -> list[str]:
 
 def on_known_fields(db: Db, view: View, conditions: Sequence[Condition]) -> tuple[Condition, ...]:
     """A name that no field has as it is written stands for the one that differs only in case."""
+    if not conditions:
+        return ()
     trusted = view.within(part for part in view.scope if part.source not in view.foreign)
     meant = {condition.field: "" for condition in conditions}
     for each in (trusted, view) if view.foreign else (view,):

@@ -1,5 +1,6 @@
 """The chosen passages as a reply that keeps within its budget."""
 
+from functools import lru_cache
 from sqlite3 import Row
 
 from whyrank.chunking.places import location, place_within
@@ -11,6 +12,7 @@ from whyrank.retrieval.choice import MOST_COPIES_LISTED, Choice
 from whyrank.retrieval.excerpts import excerpt, stems_to_show
 from whyrank.retrieval.lookup import location_of, url_of
 
+DAY_SECONDS = 86_400
 LEAST_TEXT_BYTES = 48
 SPARE_BYTES = 8
 """For each hit, since its location is known only after its text is cut."""
@@ -66,6 +68,11 @@ def _fair_share(sizes: list[int], room: int) -> int:
     return max(sizes, default=0)
 
 
+@lru_cache(maxsize=4096)
+def _day(number: float) -> str:
+    return format_instant(number * DAY_SECONDS)[:10]
+
+
 def _hit(fused: Fused, row: Row) -> Hit:
     text = row["text"].rstrip()
     hit = Hit(
@@ -78,7 +85,7 @@ def _hit(fused: Fused, row: Row) -> Hit:
         text=text[text.rfind("\n", 0, len(text) - len(text.lstrip())) + 1 :],  # Keeps the first line's indent.
         score=rounded(fused.score),
         ranks=fused.ranks,
-        modified=format_instant(row["modified"])[:10],
+        modified=_day(row["modified"] // DAY_SECONDS),
     )
     if row["writer"]:
         hit["writer"] = row["writer"]

@@ -2,16 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple, Self
 
+import numpy as np
 from tantivy import Occur, Query
 
 from whyrank.analysis.query import Clause, matching_spans, parse_query, verbatim_clause
 from whyrank.fusion.calibration import COMMON_WORDING
+from whyrank.lazy import lazy
 from whyrank.retrieval.snapshot import Selection, Snapshot
 from whyrank.stores.bm25 import idf
 from whyrank.stores.keywords import any_id, terms_query, within
+
+FEWEST_TO_SIFT = 1000
+MOST_CLAUSES_KEPT = 4000
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,22 +41,23 @@ class KeywordList:
     def __init__(self, snapshot: Snapshot, query: str, allowed: Selection, background: Selection) -> None:
         self._snapshot, self._reader = snapshot, snapshot.keywords
         self._text, self._allowed, self._background = query, allowed, background
-        self._languages = background.statistics(self._reader).languages
+        self._statistics = background.statistics(self._reader)
+        self._languages = self._statistics.languages
         self._tops: dict[int, dict[int, float]] = {}
         self._known: dict[int, float | None] = {}
 
     def for_query(self, query: str) -> Self:
         return type(self)(self._snapshot, query, self._allowed, self._background)
 
-    @cached_property
+    @lazy
     def clauses(self) -> list[WeighedClause]:
         return [self._weigh(clause) for clause in parse_query(self._text, self._languages)]
 
-    @cached_property
+    @lazy
     def weightiest_first(self) -> list[WeighedClause]:
         return sorted(self.clauses, key=lambda weighed: -weighed.importance)
 
-    @cached_property
+    @lazy
     def full_score(self) -> float:
         """What a passage of average length scores if it holds each clause once.
 
@@ -67,7 +72,7 @@ class KeywordList:
         """How many words that no passage holds would tell as much as the query."""
         return self.full_score / idf(0, max(1, len(self._background.rows)))
 
-    @cached_property
+    @lazy
     def verbatim(self) -> Verbatim:
         clause = verbatim_clause(self._text, self._languages)
         weighed = clause and self._weigh(clause)
@@ -93,15 +98,28 @@ class KeywordList:
         return self._top(query, depth)
 
     def _top(self, query: Query, depth: int) -> dict[int, float]:
-        query = within(query, self._allowed.keyword_filter)
-        asked = depth
-        while True:  # The index may trail the catalog, or lead it.
-            found = self._reader.top(query, asked)
-            is_allowed = self._snapshot.passages.among(list(found), self._allowed)
-            hits = [hit for hit, keep in zip(found.items(), is_allowed.tolist(), strict=True) if keep]
-            if len(hits) >= depth or len(found) < asked:
-                return dict(hits[:depth])
+        allowed = self._allowed
+        # Tantivy builds a set of many documents anew for each search. Sifting a longer list is faster, if it will do.
+        asked = 2 * depth * len(allowed.mask) // max(1, len(allowed.rows))
+        is_sifted = allowed.by == "document" and len(allowed.ids) > max(asked, FEWEST_TO_SIFT)
+        while is_sifted and asked < len(allowed.ids):
+            if (hits := self._allowed_among_top(query, asked, depth)) is not None:
+                return hits
+            asked *= 8
+        query, asked = within(query, allowed.keyword_filter), depth
+        while (
+            hits := self._allowed_among_top(query, asked, depth)
+        ) is None:  # The index may trail or lead the catalog.
             asked *= 4
+        return hits
+
+    def _allowed_among_top(self, query: Query, asked: int, depth: int) -> dict[int, float] | None:
+        """None if there are too few, and may be more."""
+        passages, scores = self._reader.ranked(query, asked)
+        kept = np.flatnonzero(self._snapshot.passages.among(passages, self._allowed))[:depth]
+        if len(kept) < depth and len(passages) == asked:
+            return None
+        return dict(zip(passages[kept].tolist(), scores[kept].tolist(), strict=True))
 
     def scores(self, passages: Sequence[int]) -> dict[int, float]:
         """Only for those that match."""
@@ -118,7 +136,7 @@ class KeywordList:
                 scores[passage][label] = scores[passage].get(label, 0.0) + score
         return scores
 
-    @cached_property
+    @lazy
     def _query(self) -> Query | None:
         clauses = [(Occur.Should, weighed.query) for weighed in self.clauses if weighed.query]
         return Query.boolean_query(clauses) if clauses else None
@@ -135,6 +153,14 @@ class KeywordList:
         return self._reader.top(within(query, any_id("passage", passages)), len(passages))
 
     def _weigh(self, clause: Clause) -> WeighedClause:
+        known: dict[Clause, WeighedClause] = self._statistics.clauses
+        if (weighed := known.get(clause)) is None:
+            if len(known) >= MOST_CLAUSES_KEPT:
+                known.clear()
+            weighed = known[clause] = self._weigh_anew(clause)
+        return weighed
+
+    def _weigh_anew(self, clause: Clause) -> WeighedClause:
         reader, counted_in = self._reader, self._background.keyword_filter
         frequencies = {terms: [reader.counted_frequency(term) for term in terms] for terms in clause.variants}
         present = {terms: counts for terms, counts in frequencies.items() if all(counts)}

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 from whyrank.arguments import SearchArguments
 from whyrank.fusion.calibration import Constants, Trust, keyword_trust, vector_trust, verbatim_evidence
-from whyrank.fusion.fuse import Contribution, Fused, Method, RankedList, best_first, fuse
+from whyrank.fusion.fuse import Contribution, Fusion, Method, RankedList, fuse
 from whyrank.fusion.live import with_live_ranks
 from whyrank.fusion.support import with_support
+from whyrank.lazy import lazy
 from whyrank.retrieval.candidates import Candidates
 from whyrank.retrieval.keyword_list import KeywordList, Verbatim
 from whyrank.retrieval.vector_list import VectorList
@@ -54,7 +54,7 @@ class Ranking:
         scale = 2 if self.method == "calibrated" else 1  # So that 0.5 is the default there too.
         return scale * (1 - alpha), scale * alpha
 
-    @cached_property
+    @lazy
     def trust(self) -> Trust | None:
         if self.vector is None or self.method != "calibrated":
             return None
@@ -78,7 +78,7 @@ class Ranking:
         """The keyword and the vector list's best, or none for a list of weight 0, which brings no candidates."""
         return self.keyword_top if self.balance[0] else {}, self.vector_top if self.balance[1] else {}
 
-    def fused(self, also: Sequence[int] = ()) -> list[Fused]:
+    def fused(self, also: Sequence[int] = ()) -> Fusion:
         """`also` are scored as well, though no list returned them."""
         mixing = min(self.balance) if self.method == "calibrated" else 0  # So that alpha 0 and 1 give one list's order.
         verbatim = self.candidates.keyword.verbatim if mixing else Verbatim([], 0)
@@ -90,15 +90,16 @@ class Ranking:
             fused = with_live_ranks(fused, name, ranks, self.method, self.arguments.rrf_k)
         if not mixing:
             return fused
-        if holders := set(verbatim.passages):
+        if verbatim.passages:
             worth = mixing * verbatim_evidence(verbatim.in_view, self.constants)
             part = Contribution("verbatim", None, verbatim.in_view, worth)
-            fused = best_first(hit.plus(part) if hit.id in holders else hit for hit in fused)
-        ids = [hit.id for hit in fused]
+            fused = fused.plus_parts(part.name, dict.fromkeys(verbatim.passages, part))
+        passages = self.candidates.snapshot.passages
+        rows = passages.rows_of(fused.ids)
         return with_support(
             fused,
-            self.candidates.documents(ids),
-            self.vector.vectors(ids) if self.vector else None,
+            passages.documents[rows],
+            self.vector.vectors(rows) if self.vector else None,
             mixing * self.constants.document_share,
             mixing * self.constants.similar_share,
         )
@@ -113,7 +114,7 @@ class Ranking:
 
     def _vector_list(self, vector: VectorList, also: Sequence[int]) -> RankedList:
         top, others, weight = self.vector_top, [*self.keyword_top, *also], self.weights[1]
-        scores = vector.scores(others) | top
+        scores = top | vector.scores([id_ for id_ in others if id_ not in top])
         waiting = set(others) - scores.keys()
         if self.trust is None:
             return RankedList("vector", list(top), scores, weight, waiting=waiting)

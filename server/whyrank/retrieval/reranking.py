@@ -9,7 +9,7 @@ import numpy as np
 
 from whyrank.errors import ClosedError, ModelError
 from whyrank.fusion.blend import blend
-from whyrank.fusion.fuse import Fused
+from whyrank.fusion.fuse import Fusion
 from whyrank.indexing.preparation import text_to_embed
 from whyrank.models.loading import LoadingReranker
 from whyrank.models.reranker import Reranker
@@ -62,7 +62,7 @@ class Reranking:
                 self._loading = LoadingReranker(name)
             return self._loading
 
-    def rerank(self, fused: list[Fused], candidates: Candidates, per_document: int, patience: Patience) -> list[Fused]:
+    def rerank(self, fused: Fusion, candidates: Candidates, per_document: int, patience: Patience) -> Fusion:
         started = time.monotonic()
         reranker = self._loaded(candidates.snapshot.space, None if patience.model is None else patience.rerank)
         # Copies are left out, and so is most of a long document of which few passages can be shown.

@@ -5,14 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-import numpy as np
-
 from whyrank.access import View
 from whyrank.arguments import SearchArguments
 from whyrank.errors import ModelError
 from whyrank.filters import parse_condition
 from whyrank.fusion.calibration import BUILT_IN, Constants
-from whyrank.fusion.fuse import Fused
+from whyrank.fusion.fuse import Fused, Fusion
 from whyrank.indexing.models import Models
 from whyrank.indexing.vectors import restore_copy
 from whyrank.indexing.writer import catch_up_keywords
@@ -40,12 +38,14 @@ DEPTH = 100
 """Candidates from each list."""
 GREATEST_DEPTH = 25_600
 
+_beside = ThreadPoolExecutor(thread_name_prefix="whyrank-search")
+
 
 @dataclass(frozen=True)
 class Order:
     ranking: Ranking
-    before_rerank: list[Fused] | None
-    fused: list[Fused]
+    before_rerank: Fusion | None
+    fused: Fusion
     choice: Choice
     notes: list[str]
 
@@ -74,9 +74,8 @@ class Trace(Order):
 
 class Searcher:
     def __init__(self, index: Index, models: Models, reranking: Reranking) -> None:
-        self._index, self._models, self.reranking = index, models, reranking
+        self._index, self.models, self.reranking = index, models, reranking
         self._snapshots = Snapshots(index)
-        self._beside = ThreadPoolExecutor(thread_name_prefix="whyrank-search")
         self._turns = Turns()
         self._checked: Snapshot | None = None
 
@@ -109,24 +108,33 @@ class Searcher:
         allowed = snapshot.passages.without(allowed, latest.gone) if latest.gone else allowed
         background = snapshot.passages.select(db, view.indexed)
         keyword_list = KeywordList if view.caller.is_owner else ReaderKeywordList
-        live = LiveLists(db, snapshot, named, allowed, keyword_list(snapshot, arguments.query, allowed, background))
-        for answer in latest.answers:
-            live.add(answer, conditions, latest.gone)
-        if new := live.new_passages:
-            allowed, background = (snapshot.passages.widened(selection, new) for selection in (allowed, background))
+        keyword, live = keyword_list(snapshot, arguments.query, allowed, background), None
+        if latest.answers:
+            live = LiveLists(db, snapshot, named, allowed, keyword)
+            for answer in latest.answers:
+                live.add(answer, conditions, latest.gone)
+            if new := live.new_passages:
+                allowed, background = (snapshot.passages.widened(selection, new) for selection in (allowed, background))
+                keyword = keyword_list(snapshot, arguments.query, allowed, background)
         notes = notes + snapshot.passages.filter_notes(db, named.indexed, conditions)
-        ready = int(np.count_nonzero(snapshot.has_vector & allowed.mask))
+        ready = len(snapshot.ready(allowed).rows)
         if arguments.rerank:
             self.reranking.start(snapshot.space)
-        keyword, vector = keyword_list(snapshot, arguments.query, allowed, background), None
+        vector = None
         if embedder := self._embedder(snapshot, len(allowed.rows), ready, arguments, notes, patience.model):
-            # The model's run is the long part, so it starts first, and the keyword list is made meanwhile.
-            with self._turns.taken():
-                beside = self._beside.submit(_look_up, keyword, arguments) if arguments.mode == "hybrid" else None
-                vector = VectorList(self._index, snapshot, embedder, arguments.query.strip(), allowed, background)
-                if beside:
-                    beside.result()
-        has_all_vectors, ranks = ready == len(allowed.rows), live.ranks(keyword)
+            try:
+                with self._turns.taken():
+                    beside = _beside.submit(_look_up, keyword, arguments) if arguments.mode == "hybrid" else None
+                    try:
+                        query = embedder.embed_query(arguments.query.strip())
+                        vector = VectorList(self._index, snapshot, embedder.spec, query, allowed, background)
+                        vector.top(DEPTH)
+                    finally:
+                        if beside:
+                            beside.result()
+            except ModelError as error:
+                _do_without_vectors(error, arguments, notes)
+        has_all_vectors, ranks = ready == len(allowed.rows), live.ranks(keyword) if live else {}
         return Candidates(
             db, snapshot, view, arguments, allowed, background, keyword, vector, has_all_vectors, notes, latest, ranks
         )
@@ -163,7 +171,7 @@ class Searcher:
         notes = candidates.notes + order.notes
         if match == "none":
             notes.append(no_match_hint(candidates, arguments, order.choice))
-        reply = build_reply(candidates, order.choice, arguments.max_tokens, match, notes)
+        reply = build_reply(candidates, order.choice, arguments.budget, match, notes)
         return Trace(**vars(order), is_tuned=bool(tuning), reply=reply)
 
     def again(self, trace: Trace, arguments: SearchArguments, patience: Patience) -> Trace:
@@ -172,9 +180,6 @@ class Searcher:
         if not own.serve(arguments):
             own = self.gather(own.db, own.snapshot, own.view, arguments, [], patience, own.latest)
         return self.answer(own, arguments, patience)
-
-    def close(self) -> None:
-        self._beside.shutdown()
 
     def _embedder(
         self,
@@ -193,14 +198,13 @@ class Searcher:
                 f"Vectors are pending for {waiting:,} of {counted(allowed, 'passage')}, "
                 "which only keywords can find so far."
             )
+        is_held_back = self.models.is_held_back
         try:
-            embedder = self._models.embedder(
-                snapshot.space, None if arguments.mode == "vector" else wait if ready else 0
+            embedder = self.models.embedder(
+                snapshot.space, None if arguments.mode == "vector" else wait if ready and not is_held_back else 0
             )
         except ModelError as error:
-            if arguments.mode == "vector":
-                raise
-            notes.append(f"Answered by keyword only. {error}")
+            _do_without_vectors(error, arguments, notes)
             return None
         if embedder is None:
             notes.append("The model is still loading, so this answer is by keyword only.")
@@ -210,11 +214,16 @@ class Searcher:
         if snapshot is self._checked or not snapshot.space.model:
             return False
         self._checked = snapshot
-        last_slot = snapshot.passages.slots.max(initial=-1, where=snapshot.has_vector)
-        if last_slot < len(self._index.vector_copy(snapshot.space).matrix()):
+        if not snapshot.lacks_stored_vectors:
             return False
         restore_copy(self._index, snapshot.space)
         return True
+
+
+def _do_without_vectors(error: ModelError, arguments: SearchArguments, notes: list[str]) -> None:
+    if arguments.mode == "vector":
+        raise error
+    notes.append(f"Answered by keyword only. {error}")
 
 
 def _look_up(keyword: KeywordList, arguments: SearchArguments) -> object:

@@ -4,8 +4,7 @@ import threading
 from collections import deque
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,17 +12,20 @@ from tantivy import Query
 
 from whyrank.access import View
 from whyrank.analysis.language import ENGLISH
+from whyrank.analysis.query import Clause
 from whyrank.filters import Condition
+from whyrank.lazy import lazy
 from whyrank.stores.catalog import Db, State, as_json, integer_columns
 from whyrank.stores.index import Index
 from whyrank.stores.keywords import KeywordReader, any_id, either
 from whyrank.stores.selection import all_of, in_view, meeting
-from whyrank.stores.spaces import Space, active_space
+from whyrank.stores.spaces import Space, active_space, waiting_slots
+from whyrank.stores.vector_copy import NO_VECTORS, Matrix
 
 Integers: TypeAlias = NDArray[np.int64]
 Flags: TypeAlias = NDArray[np.bool_]
 
-FEWEST_SELECTIONS_KEPT, MOST_SELECTIONS_KEPT, SELECTED_ROWS_KEPT = 32, 512, 25_000_000
+FEWEST_SELECTIONS_KEPT, MOST_SELECTIONS_KEPT, SELECTED_ROWS_KEPT = 8, 512, 12_000_000
 SNAPSHOTS_KEPT = 3
 """A search whose transaction began just before a write must not make all the others load theirs again."""
 
@@ -34,10 +36,19 @@ class Statistics:
     def __init__(self, reader: KeywordReader, among: Query | None) -> None:
         self.reader, self._among = reader, among
         self.languages = reader.languages_among(among) or [ENGLISH]
+        self.clauses: dict[Clause, Any] = {}
+        """As the keyword list weighed them. Counting a common word reads all of its passages."""
 
-    @cached_property
+    @lazy
     def mean_length(self) -> float:
         return self.reader.mean_length(self._among or Query.all_query())
+
+
+class Ready(NamedTuple):
+    """Those of a selection that have a vector."""
+
+    rows: Integers
+    slots: Integers
 
 
 @dataclass(frozen=True)
@@ -50,18 +61,26 @@ class Selection:
     ids: Sequence[int]
     is_owners: bool
     further_passages: Sequence[int] = ()
-    _statistics: list[Statistics] = field(default_factory=list)
+    _statistics: list[Statistics] = field(default_factory=list, init=False)
+    _ready: list[tuple[Flags, Ready]] = field(default_factory=list, init=False)
+
+    def ready(self, is_ready: Flags, slots: Integers) -> Ready:
+        known = next((known for flags, known in self._ready if flags is is_ready), None)
+        if known is None:
+            rows = self.rows if is_ready.all() else self.rows[is_ready[self.rows]]
+            self._ready[:] = [(is_ready, known := Ready(rows, slots if len(rows) == len(slots) else slots[rows]))]
+        return known
 
     def statistics(self, reader: KeywordReader) -> Statistics:
         known = next((known for known in self._statistics if known.reader is reader), None)
         self._statistics[:] = [known := known or Statistics(reader, self.keyword_filter)]
         return known
 
-    @cached_property
+    @lazy
     def rows(self) -> Integers:
         return np.flatnonzero(self.mask)
 
-    @cached_property
+    @lazy
     def keyword_filter(self) -> Query | None:
         # The keyword index may lead the catalog, and already hold what a reader must not count.
         if len(self.rows) == len(self.mask) and self.is_owners:
@@ -81,11 +100,11 @@ class Passages:
     _selections: dict[object, Selection] = field(default_factory=dict)
     _filter_notes: dict[object, list[str]] = field(default_factory=dict)
 
-    def rows_of(self, ids: Sequence[int]) -> Integers:
+    def rows_of(self, ids: Sequence[int] | Integers) -> Integers:
         """The ids must be present."""
-        return np.searchsorted(self.ids, np.asarray(ids, np.int64))
+        return self.ids.searchsorted(np.asarray(ids, np.int64))
 
-    def among(self, ids: Sequence[int], selection: Selection) -> Flags:
+    def among(self, ids: Sequence[int] | Integers, selection: Selection) -> Flags:
         if not len(self.ids):
             return np.zeros(len(ids), bool)
         rows = np.minimum(self.rows_of(ids), len(self.ids) - 1)
@@ -140,6 +159,19 @@ class Snapshot:
     space: Space
     has_vector: Flags
     """By row of `passages`."""
+    matrix: Matrix
+
+    @lazy
+    def is_ready(self) -> Flags:
+        """The same as `has_vector`, unless the copy was cut short."""
+        return self.has_vector & (self.passages.slots < self.matrix.slots)
+
+    @lazy
+    def lacks_stored_vectors(self) -> bool:
+        return not np.array_equal(self.is_ready, self.has_vector)
+
+    def ready(self, selection: Selection) -> Ready:
+        return selection.ready(self.is_ready, self.passages.slots)
 
 
 class Snapshots:
@@ -160,8 +192,9 @@ class Snapshots:
             is_same = last and last.state.keyword_revision == state.keyword_revision and not state.has_queued_keywords
             keywords = last.keywords if last and is_same else self._index.keywords.reader()
             space = active_space(db)
-            (waiting,) = integer_columns(db, ["slot"], "vector_queue WHERE space = ?", (space.id,))
-            self._recent.append(Snapshot(state, passages, keywords, space, ~np.isin(passages.slots, waiting)))
+            has_vector = ~np.isin(passages.slots, waiting_slots(db, space.id))
+            matrix = self._index.vector_copy(space).matrix() if space.model else NO_VECTORS
+            self._recent.append(Snapshot(state, passages, keywords, space, has_vector, matrix))
             return self._recent[-1]
 
 

@@ -142,7 +142,7 @@ class Catalog:
         # FULL, since after a power cut the catalog must not be behind the indexes.
         db.executescript(
             "PRAGMA synchronous = FULL; PRAGMA secure_delete = ON; PRAGMA foreign_keys = ON;"
-            "PRAGMA temp_store = MEMORY; PRAGMA journal_size_limit = 1000000;"
+            "PRAGMA temp_store = MEMORY; PRAGMA journal_size_limit = 1000000; PRAGMA cache_size = -8000;"
         )
         db.create_function("matches_glob", 2, matches_glob, deterministic=True)
         db.create_function(

@@ -79,7 +79,7 @@ class Index:
 
     def vector_copy(self, space: Space) -> VectorCopy:
         if space.id not in self._copies:
-            self._copies[space.id] = VectorCopy(self._space_folder(space.id) / "copy.f32", space.dimensions)
+            self._copies[space.id] = VectorCopy(self._space_folder(space.id), space.dimensions)
         return self._copies[space.id]
 
     def vector_table(self, space: Space) -> VectorTable:

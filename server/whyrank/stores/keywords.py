@@ -2,15 +2,16 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 import tantivy
+from numpy.typing import NDArray
 from tantivy import Occur, Query
 
 from whyrank.errors import StorageError
+from whyrank.lazy import lazy
 from whyrank.stores import bm25
 
 WRITER_HEAP_BYTES = 64_000_000
@@ -90,11 +91,11 @@ class KeywordReader:
         self.live_passages = searcher.num_docs
         self._counted_mean_length: float | None = None
 
-    @cached_property
+    @lazy
     def languages(self) -> list[str]:
         return sorted(language for language, _ in self._searcher.terms_with_prefix("language", ""))
 
-    @cached_property
+    @lazy
     def counted_passages(self) -> int:
         """The number in Tantivy's statistics, which count deleted passages until their segment is merged."""
         return sum(self._searcher.doc_freq("language", language) for language in self.languages)
@@ -124,11 +125,15 @@ class KeywordReader:
         return int(self._search(query, 1, count=True).count)
 
     def top(self, query: Query, limit: int) -> dict[int, float]:
-        """Scores by passage, best first."""
-        hits = self._search(query, max(limit, 1), count=False).hits
-        passages = self._searcher.fast_field_values("passage", [address for _, address in hits])
-        scored = [(int(passage or 0), score) for passage, (score, _) in zip(passages, hits, strict=True)]
-        return dict(sorted(scored, key=lambda hit: (-hit[1], hit[0])))
+        """Scores by passage, in no certain order among equal ones."""
+        return dict(zip(*self._hits(query, limit), strict=True))
+
+    def ranked(self, query: Query, limit: int) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
+        """Passages and their scores, best first, and then by id."""
+        found = self._hits(query, limit)
+        passages, scores = np.array(found[0], np.int64), np.array(found[1])
+        order = np.lexsort((passages, -scores))
+        return passages[order], scores[order]
 
     def saturations(self, query: Query, weight: float, limit: int, mean_length: float) -> dict[int, float]:
         """For a query of one term: each hit's score without its `weight`, and under another mean length."""
@@ -141,6 +146,12 @@ class KeywordReader:
         stored = np.array(list(map(bm25.stored_length, lengths)))
         counts = bm25.count_behind(scores / weight, stored / self.counted_mean_length(query))
         return dict(zip(passages, bm25.saturation(counts, stored / mean_length).tolist(), strict=True))
+
+    def _hits(self, query: Query, limit: int) -> tuple[list[int], Sequence[float]]:
+        if not (hits := self._search(query, max(limit, 1), count=False).hits):
+            return [], []
+        scores, addresses = zip(*hits, strict=True)
+        return cast(list[int], self._searcher.fast_field_values("passage", list(addresses))), scores
 
     def _search(self, query: Query, limit: int, *, count: bool) -> Any:
         try:

@@ -40,5 +40,9 @@ MIGRATIONS = {
         "CREATE INDEX documents_withheld ON documents (source) WHERE withheld",
         "CREATE INDEX documents_by_url ON documents (url) WHERE url IS NOT NULL",
     ],
+    4: [
+        "CREATE TABLE unfiled (space INTEGER NOT NULL REFERENCES spaces ON DELETE CASCADE, slot INTEGER NOT NULL,"
+        " PRIMARY KEY (space, slot)) WITHOUT ROWID"
+    ],
 }
 FORMAT = max(MIGRATIONS) + 1

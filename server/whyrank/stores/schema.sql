@@ -1,4 +1,4 @@
--- Format 4. A change here needs a migration from the last, in migrations.py.
+-- Format 5. A change here needs a migration from the last, in migrations.py.
 
 CREATE TABLE state (                                -- Exactly one row.
     document_revision INTEGER NOT NULL DEFAULT 0,   -- Each revision rises with a change, and so dates readers' caches.
@@ -141,6 +141,12 @@ CREATE TABLE vector_queue (
     PRIMARY KEY (slot, space)
 ) WITHOUT ROWID;
 CREATE INDEX vector_queue_in_order ON vector_queue (space, priority DESC, slot);
+
+CREATE TABLE unfiled (                              -- Vectors that are in the copy and not yet in the table.
+    space INTEGER NOT NULL REFERENCES spaces ON DELETE CASCADE,
+    slot INTEGER NOT NULL,
+    PRIMARY KEY (space, slot)
+) WITHOUT ROWID;
 
 CREATE TABLE keyword_queue (                        -- Passages added or removed since the last keyword commit.
     position INTEGER PRIMARY KEY AUTOINCREMENT,

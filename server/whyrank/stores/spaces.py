@@ -3,9 +3,12 @@
 import json
 from dataclasses import dataclass
 
+import numpy as np
+from numpy.typing import NDArray
+
 from whyrank.access import Scope
 from whyrank.replies import Tuning
-from whyrank.stores.catalog import Db, bump
+from whyrank.stores.catalog import Db, bump, integer_columns
 from whyrank.stores.selection import Sql, in_scope
 
 FLOAT_BYTES = 4
@@ -65,8 +68,10 @@ def count_queued(db: Db, space: int, scope: Scope | None) -> int:
     return int(db.execute(f"SELECT count(*) {queued.text}", queued.parameters).fetchone()[0])
 
 
-def embedded_slots(db: Db, space: int) -> list[int]:
-    rows = db.execute(
-        "SELECT slot FROM slots WHERE digest IS NOT NULL EXCEPT SELECT slot FROM vector_queue WHERE space = ?", (space,)
-    )
-    return [slot for (slot,) in rows]
+def embedded_slots(db: Db, space: int) -> NDArray[np.int64]:
+    (used,) = integer_columns(db, ["slot"], "slots WHERE digest IS NOT NULL")
+    return used[~np.isin(used, waiting_slots(db, space))]
+
+
+def waiting_slots(db: Db, space: int) -> NDArray[np.int64]:
+    return integer_columns(db, ["slot"], "vector_queue WHERE space = ?", (space,))[0]

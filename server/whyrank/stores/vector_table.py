@@ -53,7 +53,7 @@ class VectorTable:
         return int(self._table.count_rows())
 
     @_with_clear_errors()
-    def put(self, slots: Sequence[int], vectors: NDArray[np.float32]) -> None:
+    def put(self, slots: NDArray[np.int64], vectors: NDArray[np.float32]) -> None:
         column = self._arrow.FixedSizeListArray.from_arrays(vectors.reshape(-1), self._dimensions)
         rows = self._arrow.table([self._arrow.array(slots, self._arrow.int64()), column], schema=self._schema)
         self._table.merge_insert("slot").when_matched_update_all().when_not_matched_insert_all().execute(rows)

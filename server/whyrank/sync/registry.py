@@ -16,7 +16,7 @@ from whyrank.protocol import Connector
 from whyrank.records import Source
 from whyrank.settings import Settings
 from whyrank.stores import sources as stored
-from whyrank.stores.catalog import Db, read_state
+from whyrank.stores.catalog import Db, State, read_state
 from whyrank.stores.index import Index
 from whyrank.stores.selection import view_of
 from whyrank.sync.sharing import Sharing, fingerprint_of
@@ -82,23 +82,30 @@ class Registry:
         self._locations = {(name, wanted.location()) for name, wanted in config.sources.items()}
         self._fingerprints: dict[int, str] = {}
         self._cached: tuple[int, Sources, Scope] | None = None
+        self._owners_view: tuple[Sources, View] | None = None
         self.add_configured()
         if not whole_index:
             self.register(paths)
 
-    def current(self, db: Db | None = None) -> tuple[Sources, Scope]:
+    def current(self, db: Db | None = None, state: State | None = None) -> tuple[Sources, Scope]:
         """Worked out anew after any process changed the sources."""
         if db is None:
             with self._index.catalog.read() as db:
                 return self.current(db)
-        revision, cached = read_state(db).source_revision, self._cached
+        revision, cached = (state or read_state(db)).source_revision, self._cached
         if cached is None or cached[0] != revision:
             sources = self._sources(db)
             cached = self._cached = (revision, sources, self._scope(db, sources))
         return cached[1:]
 
-    def view(self, db: Db, caller: Caller) -> View:
-        return self._view(db, caller, *self.current(db))
+    def view(self, db: Db, caller: Caller, state: State | None = None) -> View:
+        sources, scope = self.current(db, state)
+        if not caller.is_owner:
+            return self._view(db, caller, sources, scope)
+        known = self._owners_view
+        if not known or known[0] is not sources or known[1].caller != caller:
+            known = self._owners_view = sources, self._view(db, caller, sources, scope)
+        return known[1]
 
     def scope(self) -> Scope:
         return self.current()[1]

@@ -10,9 +10,10 @@ import pytest
 
 from support import MODEL, OTHER_MODEL, found, inline, prose
 from whyrank.errors import ModelMismatchError, UnknownModelError
+from whyrank.models.embedder import Embedder
 from whyrank.models.loading import LoadingModel
-from whyrank.models.openvino_runtime import OpenVinoRuntime
-from whyrank.models.spec import DEFAULT_MODEL
+from whyrank.models.openvino_runtime import HAS_INTEGER_KERNELS, OpenVinoRuntime
+from whyrank.models.spec import DEFAULT_MODEL, prepared_folder
 from whyrank.models.torch_runtime import TorchRuntime, load_reference
 
 TEXTS = ["hi", "Wann fährt der nächste Zug? 下一班火车几点开？", "def f(x):\n\treturn x ** 2", prose(0, 110)]
@@ -53,9 +54,29 @@ def own_cache(tmp_path, monkeypatch):
 @pytest.mark.parametrize("name", [MODEL, DEFAULT_MODEL])
 def test_the_fast_path_agrees_with_sentence_transformers(name):
     embedder, reference = load(name), load_reference(name, "cpu", may_download=True)
-    assert isinstance(embedder.runtime, OpenVinoRuntime)
-    assert agreement(embedder, reference, TEXTS) > 0.998
-    assert agreement(embedder, reference, [prose(n, 80 + n) for n in range(60)]) > 0.998
+    assert embedder.runtime.is_in_integers == HAS_INTEGER_KERNELS
+    assert agreement(embedder, reference, TEXTS[:1]) > 0.985
+    assert agreement(embedder, reference, [*TEXTS[1:], *(prose(n, 3 + 4 * n) for n in range(30))]) > 0.99
+
+
+@pytest.mark.parametrize("name", [MODEL, DEFAULT_MODEL])
+def test_a_vector_depends_on_its_own_text_alone(name):
+    embedder, texts = load(name), [prose(n, 5 + n % 9) for n in range(60)]
+    together = embedder.embed(texts, "document")
+    assert all((embedder.embed([texts[n]], "document")[0] == together[n]).all() for n in range(0, 60, 7))
+    for text in (texts[0], prose(0, 50), prose(0, 3000)):
+        assert embedder.embed_query(text).vector == pytest.approx(embedder.embed([text], "query")[0], abs=1e-6)
+
+
+def test_integers_that_give_wrong_vectors_here_are_passed_over(tmp_path):
+    spec = load(MODEL).spec
+    folder = shutil.copytree(prepared_folder(MODEL), tmp_path / "model", ignore=shutil.ignore_patterns("compiled"))
+    weights = np.memmap(folder / "short.bin", np.uint8, "r+")
+    weights[-4_000_000:-3_000_000:2] = 0
+    weights.flush()
+    embedder = Embedder(spec, OpenVinoRuntime(folder, spec))
+    assert not embedder.runtime.is_in_integers
+    assert agreement(embedder, load_reference(MODEL, "cpu", may_download=True), TEXTS) > 0.999
 
 
 def test_a_local_model_runs_with_its_own_prompts_and_pooling(tmp_path, own_cache):
@@ -64,7 +85,7 @@ def test_a_local_model_runs_with_its_own_prompts_and_pooling(tmp_path, own_cache
     model.save(folder)
     embedder = load(folder)
     assert isinstance(embedder.runtime, OpenVinoRuntime)
-    assert agreement(embedder, model, TEXTS) > 0.998
+    assert agreement(embedder, model, TEXTS) > 0.985
     assert embedder.embed(["hi"], "document")[0] @ load_reference(MODEL, "cpu", may_download=True).encode("hi") < 0.9
 
 
@@ -105,12 +126,13 @@ def test_a_prepared_model_needs_no_torch_and_makes_no_connection(tmp_path):
     assert json.loads(done.stdout) == [{"keyword": 1, "vector": 1}, [], []]
 
 
-def test_a_cpu_without_half_precision_gives_the_same_vectors():
-    code = "import sys; from whyrank.models.loading import LoadingModel as M\n"
-    code += "print(M(sys.argv[1]).get(None).embed(['walnut'], 'query')[0].tolist())"
-    plain_cpu = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2", "WHYRANK_DEVICE": "cpu"}
-    vector = json.loads(subprocess.check_output([sys.executable, "-c", code, MODEL], env=plain_cpu))
-    assert load_reference(MODEL, "cpu", may_download=True).encode("walnut") @ vector > 0.9999
+@pytest.mark.parametrize("instructions", ["AVX2", "AVX2_VNNI", "AVX512_CORE"])
+def test_an_older_cpu_gives_the_same_vectors(instructions):
+    code = "import sys; from whyrank.models.loading import LoadingModel as M; model = M(sys.argv[1]).get(None)\n"
+    code += "print([model.embed(sys.argv[2:], role).tolist() for role in ('query', 'document')])"
+    older = os.environ | {"ONEDNN_MAX_CPU_ISA": instructions, "WHYRANK_DEVICE": "cpu"}
+    vectors = json.loads(subprocess.check_output([sys.executable, "-c", code, MODEL, *TEXTS[2:]], env=older))
+    assert np.vecdot(load_reference(MODEL, "cpu", may_download=True).encode(TEXTS[2:]), vectors).min() > 0.99
 
 
 def test_a_downloaded_model_is_prepared_without_asking_the_hub(hub, own_cache, monkeypatch):

@@ -12,7 +12,7 @@ import pytest
 from support import MODEL, OTHER_MODEL, WHYRANK, by_keyword, catalog_rows, found, inline, prose, wait_until, write_files
 from whyrank.access import OWNER, Caller
 from whyrank.errors import ClosedError, StorageError
-from whyrank.indexing import vectors, writer
+from whyrank.indexing import backlog, vectors, writer
 from whyrank.stores.keywords import KeywordIndex, KeywordRow
 from whyrank.stores.vector_table import VectorTable
 
@@ -45,7 +45,7 @@ def killed_midway(index, space, total, *words):
     """Runs the command until some vectors are stored, kills it, and returns how many are left."""
     process = subprocess.Popen([*WHYRANK, *map(str, words), "--index", str(index)])
     try:
-        wait_until(lambda: list(index.glob(f"vectors-{space}/copy.f32")) and 0 < queued(index, space) < total, 240)
+        wait_until(lambda: list(index.glob(f"vectors-{space}/lower.i8")) and 0 < queued(index, space) < total, 240)
     finally:
         process.kill()
         process.wait()
@@ -102,7 +102,7 @@ def test_work_resumes_after_a_kill_during_ingest_and_during_reindex(open_engine,
 def test_a_write_that_reached_only_the_catalog_is_finished_by_the_next_reader(engine, open_engine, monkeypatch):
     engine.ingest(documents=inline({"memo": "walnut"}))
     with monkeypatch.context() as crash:
-        crash.setattr(writer, "_flush_keywords", lambda index: None)
+        crash.setattr(writer, "flush_keywords", lambda index: None)
         engine.ingest(documents=inline({"memo": "pepper"}))
     assert (by_keyword(open_engine(), "walnut"), by_keyword(engine, "pepper")) == ([], ["memo"])
 
@@ -120,7 +120,7 @@ def test_a_failed_keyword_commit_changes_nothing(tmp_path):
     assert keywords.reader().live_passages == 1
 
 
-@pytest.mark.parametrize("lost", ["keywords", "vectors-1/copy.f32", "vectors-1"])
+@pytest.mark.parametrize("lost", ["keywords", "vectors-1/lower.i8", "vectors-1"])
 def test_a_lost_index_is_made_again(open_engine, index, handbook, lost):
     with open_engine() as first:
         first.ingest(handbook)
@@ -141,8 +141,8 @@ def test_a_change_of_analysis_rebuilds_the_keywords(engine, index):
 
 def test_unchanged_text_is_never_embedded_again(engine, handbook, monkeypatch):
     engine.ingest(handbook)
-    stored, put = [], VectorTable.put
-    monkeypatch.setattr(VectorTable, "put", lambda self, slots, rows: stored.extend(slots) or put(self, slots, rows))
+    stored, put = [], backlog.store_vectors
+    monkeypatch.setattr(backlog, "store_vectors", lambda *given: stored.extend(given[2]) or put(*given))
     (handbook / "ops").rename(handbook / "moved")
     shutil.copy(handbook / "kitchen.txt", handbook / "copy.txt")
     with (handbook / "billing/refunds.md").open("a") as file:
@@ -221,7 +221,7 @@ def test_a_large_table_gets_its_approximate_index_unasked(engine, open_engine, i
     asked = [
         {"query": prose(-n, 3), "where": where, "mode": "vector"} for n in range(1, 9) for where in ([], "third!=0")
     ]
-    monkeypatch.setattr(vectors, "EXACT_SCAN_LIMIT", 500)
+    monkeypatch.setattr(vectors, "SCAN_LIMIT", 500)
     engine.ingest(documents=documents[-1:])
     wait_until(lambda: catalog_rows(index, "SELECT indexed_rows FROM spaces") != [(0,)])
     assert len(table(index).list_indices()) == 1
@@ -279,6 +279,7 @@ def test_a_closed_engine_says_so(engine):
 
 
 UNDOING = {
+    4: ["DROP TABLE unfiled"],
     3: [
         "ALTER TABLE documents ADD COLUMN writer TEXT NOT NULL DEFAULT ''",
         "ALTER TABLE documents ADD COLUMN readers TEXT",
@@ -302,7 +303,7 @@ UNDOING = {
 }
 
 
-@pytest.mark.parametrize("older", [1, 2, 3])
+@pytest.mark.parametrize("older", [1, 2, 3, 4])
 def test_an_index_of_an_earlier_format_is_migrated_whole(engine, open_engine, index, handbook, older):
     def schema(folder):
         tables = catalog_rows(folder, "SELECT name FROM sqlite_schema ORDER BY name")
@@ -320,9 +321,12 @@ def test_an_index_of_an_earlier_format_is_migrated_whole(engine, open_engine, in
     before, fresh = seen(engine), schema(index)
     assert [len(reply["results"]) for reply in before] == [5, 1, 0]
     engine.close()
-    for format_ in range(3, older - 1, -1):
+    for format_ in range(4, older - 1, -1):
         for statement in [*UNDOING[format_], f"PRAGMA user_version = {format_}"]:
             catalog_rows(index, statement)
+    for file in index.glob("vectors-1/*.i8"):
+        file.replace(file.with_name("copy.f32"))
     migrated = open_engine()
     assert (seen(migrated), schema(index)) == (before, fresh)
     assert (migrated.ingest()["unchanged"], migrated.ingest(documents=shared)["unchanged"]) == (5, 3)
+    assert not list(index.rglob("*.f32"))

@@ -1,3 +1,3 @@
-from whyrank.cli.main import run
+from whyrank.cli.start import start
 
-run()
+start()

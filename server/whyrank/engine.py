@@ -26,8 +26,10 @@ from whyrank.arguments import (
 )
 from whyrank.checking import check_sources
 from whyrank.chunking.definitions import PARSERS
+from whyrank.cluster.connection import Cluster
+from whyrank.cluster.extractor import ClusterExtractor
 from whyrank.config import load_config
-from whyrank.errors import ClosedError, InvalidInputError, ModelError, SourceError, UnknownModelError
+from whyrank.errors import ClosedError, InvalidInputError, ModelError, NotAllowedError, SourceError, UnknownModelError
 from whyrank.evaluation.beir import CORPUS_UNUSED, has_corpus, index_corpus
 from whyrank.evaluation.bench import Bench, Judged
 from whyrank.evaluation.judgments import read_judgments
@@ -40,8 +42,10 @@ from whyrank.forgetting import forget
 from whyrank.freshness.search import FreshSearch
 from whyrank.http_settings import HttpSettings
 from whyrank.indexing.backlog import Backlog
+from whyrank.indexing.copying import write_snapshot
 from whyrank.indexing.models import Models
 from whyrank.indexing.reindex import reindex
+from whyrank.indexing.spreading import embed_on
 from whyrank.indexing.writer import passage_tokens as stored_passage_tokens
 from whyrank.paths import resolve_path
 from whyrank.records import Progress, no_progress
@@ -54,6 +58,7 @@ from whyrank.replies import (
     JobReply,
     ReindexReply,
     SearchReply,
+    SnapshotReply,
     SourceStatus,
     StatusReply,
 )
@@ -90,6 +95,7 @@ class Engine:
 
     Without paths it sees the configured sources and what `ingest` added, or with `whole_index` every source.
     An index of another model than the one named is refused, unless `check_model` is off so as to `reindex` it.
+    A `replica` answers from a snapshot as it is: it reads no source, and its paths need not be on this machine.
     """
 
     def __init__(
@@ -104,8 +110,11 @@ class Engine:
         readers: str | Iterable[str] = (),
         whole_index: bool = False,
         check_model: bool = True,
+        replica: bool = False,
+        must_exist: bool = False,
     ) -> None:
-        folders = [existing_path(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+        self.is_replica, located = replica, resolve_path if replica else existing_path
+        folders = [located(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
         self._config = load_config(config, needs_only_folders=bool(folders))
         if _several(exclude) and not folders:
             raise InvalidInputError("Exclude patterns apply to paths. Name a folder, or filter with `where`.")
@@ -114,13 +123,21 @@ class Engine:
                 "Readers are given to paths. Name a folder, or set a source's readers in the config."
             )
         self._reranking = Reranking(reranker or self._config.reranker, self._config.deadline)
-        self._index = Index(resolve_path(index) if index else self._config.default_index)
+        self._index = Index(
+            resolve_path(index) if index else self._config.default_index, may_create=not (replica or must_exist)
+        )
         try:
             self._models = Models(self._index, model or self._config.model, self._config)
             if check_model:
                 self._models.check_requested()
             self._registry = Registry(
-                self._index, self._config, folders, _several(exclude), readers=shared_with, whole_index=whole_index
+                self._index,
+                self._config,
+                folders,
+                _several(exclude),
+                readers=shared_with,
+                whole_index=whole_index,
+                is_replica=replica,
             )
         except BaseException:
             self._index.close()
@@ -134,8 +151,10 @@ class Engine:
         self._fresh = FreshSearch(means, self._registry, self._connections, self._syncer, self._backlog, self._searcher)
         self.tokens = Tokens(self._index.catalog)
         self._starting = threading.Lock()
+        self._is_serving = False
         self._watcher: Watcher | None = None
         self._scheduler: Scheduler | None = None
+        self._cluster: tuple[Cluster, ClusterExtractor] | None = None
         self._patience = Patience(None, self._config.deadline)
 
     def search(self, query: str, *, caller: Caller = OWNER, **options: Any) -> SearchReply:
@@ -189,6 +208,7 @@ class Engine:
         confirm_deletions: bool = False,
         full: bool = False,
         confined: bool = False,
+        ray: str | None = None,
         caller: Caller = OWNER,
         progress: Progress = no_progress,
         **options: Any,
@@ -196,10 +216,13 @@ class Engine:
         """With nothing named, sync every source. Waits for the last vector, unless `wait` sets a limit.
 
         `confined` is for what an agent chose: paths must lie within the engine's folders, and URLs on allowed hosts.
+        `ray` is the address of a cluster that does the extraction and embedding.
         """
+        self._refuse_as_replica()
         arguments = parse(IngestArguments, {"paths": paths, "wait": wait, **options})
         globs, registry = _several(exclude), self._registry
         check_ingest(caller, arguments, globs, not confined and not registry.paths)
+        cluster = self._joined(ray) if ray and caller.is_owner else None
         if caller.is_owner:  # In case they were forgotten.
             registry.add_configured()
             registry.register(registry.paths if names_nothing(arguments) or arguments.paths else ())
@@ -212,6 +235,9 @@ class Engine:
             confirm_deletions=confirm_deletions,
             drop_excluded=bool(globs),
         )
+        if cluster:
+            sync.extractor, sync.starts_embedding = cluster[1], False
+            sync.embed = partial(embed_on, cluster[0], self._index, self._models, progress=progress)
         running = self._jobs.start(
             caller, parts_to_ingest(self._index, registry, arguments, named, globs, sync, confined=confined), sync
         )
@@ -224,6 +250,7 @@ class Engine:
         return reply
 
     def forget(self, id: str | None = None, source: str | None = None, *, caller: Caller = OWNER) -> ForgetReply:
+        self._refuse_as_replica()
         arguments = parse(ForgetArguments, {"id": id, "source": source})
         return forget(self._index, self._registry, caller, arguments)
 
@@ -235,7 +262,6 @@ class Engine:
         self._models.downloads_outlive_us = wait is not None
         if wait != 0 and self._models.is_prepared():
             self._models.start_active()
-        self._fresh.warm_up()
         self._read_sources(SyncOptions(progress=progress, starts_embedding=wait != 0), wait)
         if wait != 0:
             try:
@@ -270,8 +296,9 @@ class Engine:
     def start_serving(self) -> None:
         """Returns at once. From now on folders are watched, schedules run, and hybrid search never waits long."""
         with self._starting:
-            if self._watcher:
+            if self._is_serving:
                 return
+            self._is_serving = True
             self._patience = self._patience._replace(model=SERVER_MODEL_WAIT)
             with self._reading(OWNER) as (db, _):
                 space = active_space(db)
@@ -279,13 +306,15 @@ class Engine:
             self._models.let_stall_after(FIRST_REPLY_SECONDS)
             if space.tuning and space.tuning["rerank"]:
                 self._reranking.start(space)
+            self._backlog.expects_urgent_writes = self._config.has_remote_sources and not self.is_replica
+            self._backlog.wake()
+            if self.is_replica:
+                return
             parts = tuple(self._registry.folder_parts())
             has_read_folders = self._jobs.start(OWNER, parts, SyncOptions()).has_read if parts else None
             self._watcher = Watcher(self._index, self._registry, self._syncer, has_read_folders)
             self._scheduler = Scheduler(self._index, self._registry, self._syncer) if self._config.sources else None
             self._fresh.start_serving(has_read_folders)
-            self._backlog.expects_urgent_writes = self._config.has_remote_sources
-            self._backlog.wake()
 
     def reindex(
         self, model: str | None = None, *, passage_tokens: int | None = None, progress: Progress = no_progress
@@ -295,6 +324,10 @@ class Engine:
         with self._searcher.reading() as (_, snapshot):
             name, passages = self._models.name_for(snapshot.space), len(snapshot.passages.ids)
         return ReindexReply(model=name, passage_tokens=stored_passage_tokens(self._index), passages=passages)
+
+    def snapshot(self, folder: StrPath) -> SnapshotReply:
+        """Write a consistent copy of the whole index into a new folder."""
+        return write_snapshot(self._index, resolve_path(folder))
 
     def evaluate(self, judgments: StrPath, *, progress: Progress = no_progress, **options: Any) -> EvalReply:
         """Compare the ways of searching on judged queries. `options` are the flags of `whyrank eval`."""
@@ -358,12 +391,14 @@ class Engine:
             self._models,
             self._connections,
             self._extractor,
+            self._cluster and self._cluster[1],
             self._watcher,
             self._scheduler,
             self._jobs,
             self._syncer,
             self._backlog,
             self._reranking,
+            self._cluster and self._cluster[0],
         )
         for worker in workers:
             if worker:
@@ -376,6 +411,18 @@ class Engine:
 
     def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
         self.close()
+
+    def _joined(self, address: str) -> tuple[Cluster, ClusterExtractor]:
+        with self._starting:
+            if not self._cluster:
+                self._cluster = (cluster := Cluster(address)), ClusterExtractor(cluster, self._config.ocr)
+        if self._cluster[0].address != address:
+            raise InvalidInputError(f"This engine works with the cluster at {self._cluster[0].address}. Open another.")
+        return self._cluster
+
+    def _refuse_as_replica(self) -> None:
+        if self.is_replica:
+            raise NotAllowedError("This is a replica, which takes no changes. Make them in the index that it copies.")
 
     def _view(self, db: Db, caller: Caller) -> View:
         if self._index.closing.is_set():
@@ -396,6 +443,9 @@ class Engine:
             yield db, self._view(db, caller)
 
     def _read_sources(self, sync: SyncOptions, wait: float | None = None) -> None:
+        if self.is_replica:
+            return
+        self._fresh.warm_up()
         self._fresh.read_new_sources(math.inf if wait is None else wait, replace(sync, report=Report()))
         if parts := self._registry.folder_parts(only_unread=not self._registry.paths):
             self._syncer.sync(parts, sync)

@@ -46,6 +46,10 @@ class ModelMismatchError(ModelError):
     """The index holds another model's vectors."""
 
 
+class ClusterError(WhyrankError):
+    """The Ray cluster cannot be reached, or failed. What was stored until then stays."""
+
+
 class ClosedError(WhyrankError):
     """The engine was closed while work was under way."""
 

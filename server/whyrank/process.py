@@ -6,7 +6,7 @@ import sys
 import threading
 from contextlib import suppress
 
-BACKGROUND_NICENESS = int(os.environ.get("NI", 10))
+BACKGROUND_NICENESS = 10
 
 
 def lower_thread_priority() -> None:

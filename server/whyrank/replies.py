@@ -251,6 +251,14 @@ class TokenEntry(TypedDict):
     created: str
 
 
+class SnapshotReply(TypedDict):
+    path: str
+    documents: int
+    passages: int
+    pending_vectors: int
+    bytes: int
+
+
 class ReindexReply(TypedDict):
     model: str
     passage_tokens: int

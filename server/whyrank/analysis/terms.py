@@ -7,7 +7,8 @@ Text is a row of units. A run of a script without spaces gives overlapping pairs
 import unicodedata
 from collections.abc import Iterator
 from functools import lru_cache
-from itertools import pairwise
+from itertools import chain, pairwise
+from operator import itemgetter
 from typing import NamedTuple, TypeAlias
 
 import regex
@@ -20,6 +21,9 @@ ANALYSIS_VERSION = f"2/{STEMMER_VERSION}"
 
 LONGEST_TERM = 160
 LONGEST_CACHED = 32
+MOST_TOKENS_KEPT = 65536
+PUNCTUATION = ',.;:!?()[]{}"`*'
+"""At the ends of a token, none of these is part of a unit."""
 SHORT_HASH = 7
 LONGEST_PATH_ENDING = 4
 
@@ -59,13 +63,8 @@ Terms: TypeAlias = tuple[tuple[str, ...], tuple[str, ...]]
 
 def index_terms(text: str, language: str) -> list[str]:
     """The ordered terms come first, so that no extra one breaks a phrase."""
-    ordered: list[str] = []
-    extra: list[str] = []
-    for token in text.split():
-        in_order, others = (_cached_token if len(token) <= LONGEST_CACHED else _token_terms)(token, language)
-        ordered += in_order
-        extra += others
-    return ordered + extra
+    found = list(map(_KNOWN[language].__getitem__, text.split()))
+    return [*chain.from_iterable(map(_IN_ORDER, found)), *chain.from_iterable(map(_EXTRA, found))]
 
 
 def units(text: str) -> Iterator[regex.Match[str]]:
@@ -152,7 +151,25 @@ def _compound_terms(text: str, language: str) -> Terms:
     return tuple([terms[0] for terms in words]), (*extra, *map(exact_term, compound.exact))
 
 
+class _Tokens(dict[str, Terms]):
+    """One language's. A plain dictionary, since looking a token up is most of the work of indexing."""
+
+    def __init__(self, language: str) -> None:
+        self._language = language
+
+    def __missing__(self, token: str) -> Terms:
+        bare = token.strip(PUNCTUATION)
+        terms = self[bare] if bare != token and bare.isascii() else _token_terms(token, self._language)
+        if len(token) <= LONGEST_CACHED:
+            if len(self) % 1024 == 0 and sum(map(len, _KNOWN.values())) >= MOST_TOKENS_KEPT:
+                for tokens in _KNOWN.values():
+                    tokens.clear()
+            self[token] = terms
+        return terms
+
+
 # Code repeats few of its tokens, more of its names and most of its words.
-_cached_token = lru_cache(maxsize=32768)(_token_terms)
+_KNOWN = {language: _Tokens(language) for language in LATIN_LANGUAGES}
+_IN_ORDER, _EXTRA = itemgetter(0), itemgetter(1)
 _cached_compound = lru_cache(maxsize=32768)(_compound_terms)
 _cached_word = lru_cache(maxsize=16384)(word_terms)

@@ -1,6 +1,5 @@
 """Parse, call the engine, print."""
 
-import gc
 import io
 import json
 import logging
@@ -29,6 +28,7 @@ from whyrank.cli.clients import as_typed, entry_for, launch_command
 from whyrank.cli.parser import parse_command_line, tool_options
 from whyrank.cli.progress import progress_bar
 from whyrank.cli.render_evaluation import eval_lines, tune_lines
+from whyrank.cli.start import importing
 from whyrank.config import collection_index, load_config
 from whyrank.engine import Engine, check
 from whyrank.errors import InvalidInputError, ModelError, WhyrankError, choices
@@ -37,12 +37,14 @@ from whyrank.paths import resolve_path
 from whyrank.replies import counted, to_json
 
 LOG_FORMAT = "whyrank: %(message)s"
+SWITCH_SECONDS = 0.0002
+"""A search gives up Python's lock dozens of times, and each time a sync would keep it for 5 ms."""
 TOKENS_A_PRINTED_HIT = 300
 EXIT_FAILED, EXIT_BAD_INPUT, EXIT_INTERRUPTED = 1, 2, 130
 
 
 def run() -> NoReturn:
-    gc.freeze()  # What the imports made is never garbage, and walking it would stall a search now and then.
+    sys.setswitchinterval(SWITCH_SECONDS)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="replace")
     logging.basicConfig(format=LOG_FORMAT)
@@ -123,23 +125,21 @@ def _serve_stdio(namespace: Namespace) -> None:
         finally:
             os._exit(0)
 
-    with _engine(namespace) as engine:
+    with _engine(namespace, replica=namespace.replica) as engine:
         _on_stop_signals(threading.Thread(target=stop).start)  # The event loop would wait for its input to end.
-        gc.disable()
         engine.prepare_to_serve()  # The model is compiled on another core while the SDK is imported.
-        from whyrank.tools.stdio import serve_stdio
-
-        gc.freeze()
-        gc.enable()
+        with importing():
+            from whyrank.tools.stdio import serve_stdio
         serve_stdio(engine, read_only=namespace.read_only)
 
 
 def _serve_http(namespace: Namespace) -> None:
-    from whyrank.cli.serving import serve_team
-    from whyrank.web.address import Address
+    with importing():
+        from whyrank.cli.serving import serve_team
+        from whyrank.web.address import Address
 
     address = Address.parse(namespace.http)
-    with _engine(namespace, readers=namespace.readers) as engine:
+    with _engine(namespace, readers=namespace.readers, replica=namespace.replica) as engine:
         serve_team(engine, address, read_only=namespace.read_only)
 
 
@@ -181,6 +181,7 @@ def _ingest(namespace: Namespace) -> None:
             wait=namespace.wait,
             exclude=namespace.exclude,
             confirm_deletions=namespace.confirm_deletions,
+            ray=namespace.ray,
             progress=progress,
         )
     if reply["state"] == "running":
@@ -221,6 +222,12 @@ def _reindex(namespace: Namespace) -> None:
         reply = engine.reindex(namespace.model, passage_tokens=namespace.passage_tokens, progress=progress)
     size = f"{counted(reply['passages'], 'passage')} of up to {reply['passage_tokens']} tokens"
     _print(namespace, reply, [render.one_line(f"Reindexed {size} with {reply['model']}.")])
+
+
+def _snapshot(namespace: Namespace) -> None:
+    with Engine(namespace.index, config=namespace.config, check_model=False, must_exist=True) as engine:
+        reply = engine.snapshot(namespace.folder)
+    _print(namespace, reply, render.snapshot_lines(reply))
 
 
 def _eval(namespace: Namespace) -> None:
@@ -344,5 +351,6 @@ COMMANDS: dict[str, Callable[[Namespace], None]] = {
     "eval": _eval,
     "tune": _tune,
     "reindex": _reindex,
+    "snapshot": _snapshot,
     "setup": _setup,
 }

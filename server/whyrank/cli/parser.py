@@ -70,6 +70,7 @@ def build_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argument
     serve = command("serve", "serve MCP over stdio or HTTP, watching the folders and running the schedules")
     _add_paths(serve)
     serve.add_argument("--read-only", action="store_true", help="offer neither ingest nor forget")
+    serve.add_argument("--replica", action="store_true", help="answer from a snapshot: read-only, and sync nothing")
     serve.add_argument("--http", metavar="HOST:PORT", help="serve callers with tokens: MCP, a JSON API and the page")
     meaning = "with --http, who may read the paths: everyone, user:NAME or group:NAME"
     serve.add_argument("--readers", action="append", default=[], metavar="READER", help=meaning)
@@ -95,6 +96,7 @@ def build_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argument
     ingest.add_argument("--source", metavar="NAME", help="the source that --documents go into (inline)")
     ingest.add_argument("--wait", type=_seconds, metavar="SECONDS", help="stop after this long; the next run goes on")
     ingest.add_argument("--confirm-deletions", action="store_true", help="apply a large deletion that was withheld")
+    ingest.add_argument("--ray", metavar="ADDRESS", help="extract and embed on this Ray cluster: HOST:PORT or auto")
 
     explain = command("explain", "show why each hit ranks where it does, or why TARGET is missing")
     explain.add_argument("query")
@@ -132,6 +134,9 @@ def build_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argument
 
     reindex = command("reindex", "change to --model while the old vectors keep answering, and rebuild the keywords")
     reindex.add_argument("--passage-tokens", type=int, metavar="N", help="split all documents anew at this size")
+
+    snapshot = command("snapshot", "write a consistent copy of the index, for backup or for replicas")
+    snapshot.add_argument("folder", help="a new or empty folder")
 
     setup = command("setup", "print the entry for an MCP client, and ready the model")
     setup.add_argument("client", type=lambda name: name.lower().replace(" ", "-"), choices=CLIENTS)

@@ -13,6 +13,7 @@ from whyrank.replies import (
     ForgetReply,
     JobReply,
     SearchReply,
+    SnapshotReply,
     SourceStatus,
     StatusReply,
     Target,
@@ -127,6 +128,13 @@ def token_lines(tokens: list[TokenEntry]) -> Iterator[str]:
         groups = f", groups {', '.join(token['groups'])}" if token["groups"] else ""
         rights = "reads and writes" if token["write"] else "reads"
         yield f"{styled(token['name'], PLACE)} " + one_line(f"({rights}{groups}), made {token['created']}")
+
+
+def snapshot_lines(reply: SnapshotReply) -> Iterator[str]:
+    held = f"{counted(reply['documents'], 'document')} in {reply['bytes'] / 10**6:,.1f} MB"
+    yield one_line(f"Wrote {held} to {reply['path']}.")
+    if pending := reply["pending_vectors"]:
+        yield f"Vectors are pending for {counted(pending, 'passage')}. Whatever serves the copy makes them."
 
 
 def forget_lines(reply: ForgetReply) -> Iterator[str]:

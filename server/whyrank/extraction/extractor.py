@@ -23,6 +23,9 @@ WORKERS = min(os.cpu_count() or 1, 4)
 class Extractor:
     """`ocr` names Tesseract's languages. It is used only if the extra and the program are installed."""
 
+    ahead = 2 * WORKERS
+    """How many files to start before waiting for the first."""
+
     def __init__(self, ocr: str | None) -> None:
         self._wanted_ocr = ocr
         self._threads = ThreadPoolExecutor(WORKERS, thread_name_prefix="whyrank-extract")
@@ -43,10 +46,8 @@ class Extractor:
     def start(self, file: File) -> Document | Skipped | Future[Document | Skipped]:
         """Plain text is done at once."""
         if (file.type or type_of(file.id)) not in READERS:
-            return self._document(file)
-        with self._lock:
-            self._stop_if_closed()
-            return self._threads.submit(self._document, file)
+            return self.document(file)
+        return self._start_reading(file)
 
     def close(self) -> None:
         with self._lock:
@@ -55,7 +56,7 @@ class Extractor:
         self._threads.shutdown()
         self._workers.end(busy_ones_too=True)
 
-    def _document(self, file: File) -> Document | Skipped:
+    def document(self, file: File) -> Document | Skipped:
         self._stop_if_closed()
         type_ = file.type or type_of(file.id)
         content = Content(file.content, type_, file.encoding, self.ocr if type_ in READERS else None)
@@ -70,6 +71,11 @@ class Extractor:
         return Document(
             file.id, found.text, found.title, file.url, file.modified, fields, file.readers, found.format, file.version
         )
+
+    def _start_reading(self, file: File) -> Future[Document | Skipped]:
+        with self._lock:
+            self._stop_if_closed()
+            return self._threads.submit(self.document, file)
 
     def _stop_if_closed(self) -> None:
         if self._is_closed:

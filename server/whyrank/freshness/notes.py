@@ -1,6 +1,9 @@
 """Why an answer is less current than it was asked to be. A reader learns no cause that a source gave."""
 
+import time
+
 from whyrank.access import Part, View
+from whyrank.arguments import SearchArguments
 from whyrank.durations import in_words
 from whyrank.freshness.deadline import Deadline
 from whyrank.freshness.pulls import Pulls
@@ -8,6 +11,7 @@ from whyrank.records import Source
 from whyrank.retrieval.lookup import visible_sources
 from whyrank.retrieval.status import age_of, source_notes
 from whyrank.stores.catalog import Db, State
+from whyrank.stores.sources import all_sources
 from whyrank.sync.registry import Registry
 from whyrank.sync.syncer import RESTART
 
@@ -45,6 +49,20 @@ class Notes:
                 )
                 notes.append(f"The source {source.name} was not asked again. {cause}{age_of(source)}")
         return notes
+
+    def on_replica(self, db: Db, view: View, arguments: SearchArguments) -> list[str]:
+        """For each source that any other server would have asked."""
+        ages, sources, notes = (
+            self._pulls.allowed_ages(view.scope, arguments.max_age),
+            all_sources(db, view.sources),
+            {},
+        )
+        for part in view.scope:
+            source = sources[part.source]
+            is_stale = part in ages and time.time() - (source.last_sync or 0) > ages[part]
+            if is_stale or self._registry.is_asked_live(source, arguments.sources, view.caller):
+                notes[source.id] = f"This is a replica, so the source {source.name} was not asked.{age_of(source)}"
+        return list(notes.values())
 
     def reason_to_rest(self, source: Source, deadline: Deadline) -> str | None:
         if (pause := (source.not_before or 0) - deadline.asked_at) > 0:

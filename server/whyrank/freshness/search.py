@@ -90,10 +90,12 @@ class FreshSearch:
         self, caller: Caller, arguments: SearchArguments, patience: Patience, also_told: Told = lambda trace: []
     ) -> Iterator[Trace]:
         """The trace's picture of the index holds while the context is open."""
-        if not arguments.max_age and self._leaves_sources_alone:  # One transaction does for the whole search.
-            with self._searcher.reading() as (db, snapshot):
+        if self._registry.is_replica or (not arguments.max_age and self._leaves_sources_alone):
+            with self._searcher.reading() as (db, snapshot):  # One transaction does for the whole search.
                 whole = self._registry.view(db, caller, snapshot.state)
-                notes = self._notes.standing(db, snapshot.state, only_sources(db, whole, arguments.sources).indexed)
+                view = only_sources(db, whole, arguments.sources)
+                notes = self._notes.standing(db, snapshot.state, view.indexed)
+                notes += self._notes.on_replica(db, view, arguments) if self._registry.is_replica else []
                 candidates = self._searcher.gather(db, snapshot, whole, arguments, notes, patience)
                 yield self._searcher.answer(candidates, arguments, patience)
             return
@@ -140,7 +142,8 @@ class FreshSearch:
 
     def confirm_readers(self, caller: Caller, name: str, source: str | None) -> list[str]:
         """Before a fetch, with notes for it. A source's max_age bounds how long a reader keeps what was taken away."""
-        if caller.is_owner or not any(settings.max_age for settings in self._registry.config.sources.values()):
+        has_limits = any(settings.max_age for settings in self._registry.config.sources.values())
+        if caller.is_owner or self._registry.is_replica or not has_limits:
             return []
         deadline = Deadline(self._registry.config.deadline)
         with self._catalog.read() as db:

@@ -20,10 +20,11 @@ def with_support(
     owners, scores = np.asarray(documents), fused.scores
     order = owners.argsort(kind="stable")
     best = order[owners[order].searchsorted(owners)]
-    added = [_loans("document", fused, document_share * (scores[best] - scores), best, lambda at: scores[best[at]])]
+    lent = document_share * (scores[best] - scores)
+    added = [_loans("document", fused, lent, best, lambda at: scores[best[at]])]
     if vectors is not None and similar_share:
         likeness = _likeness(vectors, min(LEADERS, len(fused))) * (owners[:LEADERS, None] != owners)
-        offers = similar_share * likeness * (scores[:LEADERS, None] - scores)
+        offers = similar_share * likeness * (scores[:LEADERS, None] - (scores + lent))
         lenders, loans = offers.argmax(axis=0), np.maximum(offers.max(axis=0), 0)
         added.append(_loans("similar", fused, loans, lenders, lambda at: likeness[lenders[at], at]))
     return fused.plus(*added)

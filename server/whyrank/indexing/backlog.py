@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from sqlite3 import Row
@@ -16,7 +16,7 @@ from whyrank.indexing.preparation import text_to_embed
 from whyrank.indexing.vectors import erase_unused_vectors, keep_up, store_vectors
 from whyrank.models.embedder import Embedder
 from whyrank.records import Progress, no_progress
-from whyrank.stores.catalog import as_json, read_state
+from whyrank.stores.catalog import Db, as_json, read_state
 from whyrank.stores.index import Index
 from whyrank.stores.spaces import Space, active_space, count_queued, has_queued, queued_passages
 
@@ -30,6 +30,18 @@ SETTLING_SECONDS = 1.0
 """After a write, others often follow, and so does a search for it."""
 
 log = logging.getLogger(__name__)
+
+
+def waiting_texts(db: Db, space: Space, scope: Scope | None, count: int, but: Iterable[int] = ()) -> list[Row]:
+    """The most urgent ones, `but` for these slots."""
+    queued = queued_passages(space.id, scope)
+    return db.execute(
+        "SELECT slot, digest, priority, context, text FROM"
+        f" (SELECT min(p.id) AS id, priority {queued.text} AND q.slot NOT IN (SELECT value FROM json_each(?))"
+        " GROUP BY q.priority, q.slot ORDER BY q.priority DESC, q.slot LIMIT ?)"
+        " CROSS JOIN passages USING (id) CROSS JOIN slots USING (slot)",
+        (*queued.parameters, as_json(but), count),
+    ).fetchall()
 
 
 class Rounds:
@@ -78,15 +90,8 @@ class Rounds:
                 self._has_lease = False
 
     def _next_rows(self, space: Space, scope: Scope | None) -> list[Row]:
-        queued = queued_passages(space.id, scope)
         with self._index.catalog.read() as db:
-            return db.execute(
-                "SELECT slot, digest, priority, context, text FROM"
-                f" (SELECT min(p.id) AS id, priority {queued.text} AND q.slot NOT IN (SELECT value FROM json_each(?))"
-                " GROUP BY q.priority, q.slot ORDER BY q.priority DESC, q.slot LIMIT ?)"
-                " CROSS JOIN passages USING (id) CROSS JOIN slots USING (slot)",
-                (*queued.parameters, as_json(self._being_stored), self._size),
-            ).fetchall()
+            return waiting_texts(db, space, scope, self._size, self._being_stored)
 
     def _finish_storing(self) -> None:
         storing, self._storing, self._being_stored = self._storing, None, {}

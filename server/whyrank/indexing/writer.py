@@ -24,7 +24,7 @@ def writing(index: Index, priority: float | None = None) -> Iterator[Batch]:
             batch = Batch(db, time.time() if priority is None else priority)
             yield batch
             batch.finish()
-        _flush_keywords(index)
+        flush_keywords(index)
 
 
 def passage_tokens(index: Index) -> int:
@@ -41,17 +41,18 @@ def catch_up_keywords(index: Index, state: State) -> bool:
     if not keywords_are_behind(state) or (state.analysis == ANALYSIS_VERSION and index.is_locked("write")):
         return False
     with index.lock("write"):
-        _flush_keywords(index)
+        flush_keywords(index)
     return True
 
 
 def rebuild_keywords(index: Index) -> None:
     """Searches go on with the old index meanwhile."""
     with index.lock("write"):
-        _flush_keywords(index, rebuild=True)
+        flush_keywords(index, rebuild=True)
 
 
-def _flush_keywords(index: Index, *, rebuild: bool = False) -> None:
+def flush_keywords(index: Index, *, rebuild: bool = False) -> None:
+    """The caller holds the write lock."""
     with index.catalog.read() as db:
         state = read_state(db)
         if not keywords_are_behind(state) and not rebuild:

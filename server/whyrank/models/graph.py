@@ -28,9 +28,9 @@ def import_openvino() -> Any:
 
 
 class Graph:
-    def __init__(self, file: Path, *, streams: int, is_precise: bool) -> None:
-        """`is_precise` rules out half precision."""
-        settings: dict[str, object] = {"ENABLE_CPU_PINNING": False}
+    def __init__(self, file: Path, *, streams: int, is_precise: bool, cores: int = 0) -> None:
+        """`is_precise` rules out half precision. With `cores` 0 it takes them all."""
+        settings: dict[str, object] = {"ENABLE_CPU_PINNING": False, "INFERENCE_NUM_THREADS": cores}
         settings |= {"PERFORMANCE_HINT": "THROUGHPUT", "NUM_STREAMS": streams} if streams > 1 else {}
         settings |= {"INFERENCE_PRECISION_HINT": "f32"} if is_precise else {}
         if file.name != GRAPH_FILE:  # Compiling these takes seconds. What is kept of it refers to the weights.

@@ -46,13 +46,15 @@ class OpenVinoRuntime:
     length_step: int | None = LENGTH_STEP
     """Padding changes a vector's last digits, which would then depend on the other texts, hidden ones among them."""
 
-    def __init__(self, folder: Path, spec: ModelSpec, before_stall: Callable[[], object] = lambda: None) -> None:
+    def __init__(
+        self, folder: Path, spec: ModelSpec, before_stall: Callable[[], object] = lambda: None, *, cores: int = 0
+    ) -> None:
         """Loading a large tokenizer holds Python's lock for half a second. `before_stall` may put that off."""
-        self._folder, self._spec = folder, spec
+        self._folder, self._spec, self._cores = folder, spec, cores
         self._graphs: dict[Job, Graph] = {}
         self._compiling: dict[Job, threading.Lock] = {job: threading.Lock() for job in get_args(Job)}
         self._overflows, self._batches_run = False, 0
-        self._streams = ThreadPoolExecutor(MOST_STREAMS, "whyrank-embed", lower_thread_priority)
+        self._streams = ThreadPoolExecutor(cores or MOST_STREAMS, "whyrank-embed", lower_thread_priority)
         import_openvino()
         self._tokenizer = in_background(lambda: _tokenizer(folder / TOKENIZER_FILE, before_stall), "tokenizer")
         self.is_in_integers = HAS_INTEGER_KERNELS and (folder / SHORT_GRAPH_FILE).exists()
@@ -101,11 +103,11 @@ class OpenVinoRuntime:
         Between a query's integer layers, converting to it and back costs more than it saves.
         """
         file = SHORT_GRAPH_FILE if job == "short query" else INTEGER_GRAPH_FILE if self.is_in_integers else GRAPH_FILE
-        streams = MOST_STREAMS if job == "document" else 1
+        streams = (self._cores or MOST_STREAMS) if job == "document" else 1
         may_halve = not self._overflows and (job == "document" or not self.is_in_integers)
         for is_precise in (False, True) if may_halve else (True,):
             with suppress(RuntimeError):
-                graph = Graph(self._folder / file, streams=streams, is_precise=is_precise)
+                graph = Graph(self._folder / file, streams=streams, is_precise=is_precise, cores=self._cores)
                 if self._gives_the_probe(graph, job):
                     return graph
         raise ModelError(

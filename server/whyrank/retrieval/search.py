@@ -86,7 +86,7 @@ class Searcher:
             state = read_state(db)
             was_behind = catch_up_keywords(self._index, state)
             snapshot = self._snapshots.of(db, state)
-            if not was_behind and not self._restored_vectors(snapshot):
+            if not self._restored_vectors(snapshot) and not was_behind:
                 yield db, snapshot
                 return
         with self._index.catalog.read() as db:

@@ -19,13 +19,15 @@ from whyrank.stores.vector_copy import VectorCopy
 from whyrank.stores.vector_table import VectorTable
 
 CATALOG_FILE = "catalog.sqlite"
-LOCK_FOLDER = "locks"
+KEYWORD_FOLDER, LOCK_FOLDER = "keywords", "locks"
 FOLDER_LITTER = frozenset({"lost+found", "desktop.ini", "Thumbs.db"})
 LOCK_POLL_SECONDS = 0.004
 
 
 class Index:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, *, may_create: bool = True) -> None:
+        if not may_create and not os.path.exists(folder / CATALOG_FILE):
+            raise StorageError(f"There is no index in {folder}. Check --index or --config.")
         self.folder = folder
         self.closing = threading.Event()
         self.process = secrets.token_hex(8)
@@ -79,21 +81,24 @@ class Index:
 
     def vector_copy(self, space: Space) -> VectorCopy:
         if space.id not in self._copies:
-            self._copies[space.id] = VectorCopy(self._space_folder(space.id), space.dimensions)
+            self._copies[space.id] = VectorCopy(self.space_folder(space.id), space.dimensions)
         return self._copies[space.id]
 
     def vector_table(self, space: Space) -> VectorTable:
         with self._opening_table:
             if space.id not in self._tables:
-                self._tables[space.id] = VectorTable(self._space_folder(space.id), space.dimensions)
+                self._tables[space.id] = VectorTable(self.space_folder(space.id), space.dimensions)
             return self._tables[space.id]
 
     def delete_spaces_except(self, kept: set[int]) -> None:
         """The caller holds the vector lock. What Windows will not delete while it is mapped goes next time."""
         self._copies = {space: copy for space, copy in self._copies.items() if space in kept}
         self._tables = {space: table for space, table in self._tables.items() if space in kept}
-        for folder in set(self.folder.glob("vectors-*")) - set(map(self._space_folder, kept)):
+        for folder in set(self.folder.glob("vectors-*")) - set(map(self.space_folder, kept)):
             shutil.rmtree(folder, ignore_errors=True)
+
+    def space_folder(self, space: int) -> Path:
+        return self.folder / f"vectors-{space}"
 
     def source_folder(self, source: int) -> Path:
         return self.folder / f"source-{source}"
@@ -105,9 +110,6 @@ class Index:
             self._lock_file(f"process-{self.process}").unlink(missing_ok=True)
         with self.writing_here:
             self.catalog.close()
-
-    def _space_folder(self, space: int) -> Path:
-        return self.folder / f"vectors-{space}"
 
     def _lock_file(self, name: str) -> Path:
         return self.folder / LOCK_FOLDER / f"{name}.lock"
@@ -136,7 +138,7 @@ class Index:
             self.catalog.migrate()
 
     def _open_keywords(self) -> KeywordIndex:
-        folder = self.folder / "keywords"
+        folder = self.folder / KEYWORD_FOLDER
         if keywords := _opened(folder):
             return keywords
         with self.lock("write"):

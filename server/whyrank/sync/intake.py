@@ -11,7 +11,7 @@ from sqlite3 import Row
 from typing import Any
 
 from whyrank.errors import ClosedError, SourceError
-from whyrank.extraction.extractor import WORKERS, Extractor
+from whyrank.extraction.extractor import Extractor
 from whyrank.fields import as_fields
 from whyrank.indexing.batch import Batch
 from whyrank.indexing.preparation import Prepared, cleaned, digest_of, prepare
@@ -54,7 +54,7 @@ class Intake:
         self, means: Means, source: Source, connector: Connector, options: SyncOptions, *, has_lock: bool = True
     ) -> None:
         self._means, self._source, self._connector, self._options = means, source, connector, options
-        self._index, self._has_lock = means.index, has_lock
+        self._index, self._has_lock, self._extractor = means.index, has_lock, options.extractor or means.extractor
         self._started, self._has_own_readers = time.time(), bool(connector.settings.readers_origin)
         self._passage_tokens = passage_tokens(self._index)
         self._unread: dict[str, str] = {}
@@ -129,9 +129,9 @@ class Intake:
             self._skip(before)
         elif isinstance(item, Entry):
             self._unread[item.id] = item.version
-        elif isinstance(extracted := self._means.extractor.start(item), Future):
+        elif isinstance(extracted := self._extractor.start(item), Future):
             self._extracting.append(extracted)
-            self._await_extraction(2 * WORKERS)
+            self._await_extraction(self._extractor.ahead)
         else:
             self._extracted(extracted)
         return None
@@ -203,7 +203,7 @@ class Intake:
             self._batch[skipped.id] = skipped
 
     def _still_holds(self, before: Skipped, version: str) -> bool:
-        return before.version == version and not self._means.extractor.could_now_read(before.reason)
+        return before.version == version and not self._extractor.could_now_read(before.reason)
 
     def _stored(self, key: str) -> Row | None:
         stored = _stored(self._db, self._source.id, key)

@@ -116,6 +116,7 @@ class Jobs:
                 job.state = "embedding"
                 self._save(job)
                 running.has_read.set()
+                options.embed(job.scope)
                 self._backlog.wait(job.scope, None, options.progress)
             except ClosedError:
                 return

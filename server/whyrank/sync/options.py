@@ -3,6 +3,8 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
+from whyrank.access import Scope
+from whyrank.extraction.extractor import Extractor
 from whyrank.records import Progress, Source, no_progress
 from whyrank.stores.jobs import Report
 
@@ -22,6 +24,9 @@ class SyncOptions:
     """Trust neither versions nor the cursor."""
     confirm_deletions: bool = False
     starts_embedding: bool = True
+    extractor: Extractor | None = None
+    embed: Callable[[Scope], None] = lambda scope: None
+    """For a cluster, in place of this machine's."""
     drop_excluded: bool = False
     """Otherwise what a part excludes is only left alone, since another view may want it."""
     urls: Mapping[str, bool] = field(default_factory=dict)

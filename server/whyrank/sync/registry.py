@@ -10,7 +10,7 @@ from whyrank.access import Caller, Exclusion, Part, Scope, View
 from whyrank.config import Config, connector_class
 from whyrank.connectors.folder import FolderConnector, FolderSettings, Tree
 from whyrank.connectors.web import AddedPages
-from whyrank.errors import InvalidInputError
+from whyrank.errors import InvalidInputError, choices
 from whyrank.paths import resolve_path
 from whyrank.protocol import Connector
 from whyrank.records import Source
@@ -73,6 +73,7 @@ class Registry:
         *,
         readers: tuple[str, ...],
         whole_index: bool,
+        is_replica: bool,
     ) -> None:
         self.sharing = Sharing(config, readers)
         self._index, self.config = index, config
@@ -83,6 +84,10 @@ class Registry:
         self._fingerprints: dict[int, str] = {}
         self._cached: tuple[int, Sources, Scope] | None = None
         self._owners_view: tuple[Sources, View] | None = None
+        self.is_replica = is_replica
+        if is_replica:
+            self._check_all_are_held()
+            return
         self.add_configured()
         if not whole_index:
             self.register(paths)
@@ -217,6 +222,16 @@ class Registry:
         settings = self.settings(source)
         assert isinstance(settings, FolderSettings)
         return Tree(source.path, settings.globs(), reserved, source.type == "file")
+
+    def _check_all_are_held(self) -> None:
+        """A replica that lacked one would answer without it, and say nothing."""
+        sources = self.current()[0]
+        held = {source.name for source in sources.by_id.values() if source.origin == "config"}
+        missing = [str(path) for path in self.paths if not sources.owner_of(path)]
+        if missing := missing if self.paths else [name for name in self.config.sources if name not in held]:
+            raise InvalidInputError(
+                f"The snapshot does not hold {choices(missing)}. Give the paths and the config that it was made with."
+            )
 
     def _view(self, db: Db, caller: Caller, sources: Sources, scope: Scope) -> View:
         shared = {} if caller.is_owner else self.sharing.readers(sources.by_id.values())

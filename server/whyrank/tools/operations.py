@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 class Operations:
     def __init__(self, engine: Engine, *, read_only: bool) -> None:
-        self.engine, self._read_only = engine, read_only
+        self.engine, self._read_only = engine, read_only or engine.is_replica
         self._definitions = {definition.name: definition for definition in DEFINITIONS}
         self._turns = WeakValueDictionary[tuple[str | None, bool], anyio.CapacityLimiter]()
 

@@ -1,0 +1,1 @@
+"""Spreading extraction and embedding over a Ray cluster."""

@@ -1,6 +1,7 @@
 """What the benchmarks share: collections in BEIR's layout, each indexed once, and Markdown tables."""
 
 import argparse
+import statistics
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -23,6 +24,10 @@ def opened(folder: Path, model, sample, reranker=None):
     """The index is the one that `whyrank eval FOLDER` keeps."""
     with Engine(collection_index(folder, model), model=model, reranker=reranker) as engine:
         yield engine, *engine.bench(TuneArguments(judgments=folder, sample=sample))
+
+
+def percentile(values, share):
+    return f"{statistics.quantiles(values, n=100)[share - 1]:.1f}"
 
 
 def header(*names):

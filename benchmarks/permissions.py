@@ -20,7 +20,7 @@ import anyio
 import httpx2
 import psutil
 
-from common import header, row
+from common import header, percentile, row
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
 from servers import PYTHON_DOCS
@@ -59,10 +59,6 @@ def timed(work):
     started = time.perf_counter()
     work()
     return 1000 * (time.perf_counter() - started)
-
-
-def percentile(values, share):
-    return f"{statistics.quantiles(values, n=100)[share - 1]:.1f}"
 
 
 def costs(engine, alone):

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from ray_nodes import ON_LOOPBACK, two_nodes
+from ray_nodes import ON_LOOPBACK, kill_with_children, two_nodes
 from servers import free_ports
 from support import MODEL, WHYRANK, catalog_rows, prose, wait_until, whyrank, write_files
 from whyrank.stores.vector_copy import VectorCopy
@@ -46,7 +46,7 @@ def test_two_nodes_build_what_one_machine_does_though_a_worker_and_a_node_are_ki
                 head.workers("ray::MapWorker")[0].kill()
                 before = embedded(index)
                 wait_until(lambda: embedded(index) > before)
-                other.kill()
+                kill_with_children(other.raylet)
                 assert embedded(index) < 999
                 printed, complaints = ingest.communicate(timeout=240)
             finally:

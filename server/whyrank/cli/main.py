@@ -9,7 +9,7 @@ import sys
 import threading
 from argparse import Namespace
 from collections.abc import Callable, Iterable
-from contextlib import suppress
+from contextlib import redirect_stdout, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
@@ -169,7 +169,11 @@ def _ingest(namespace: Namespace) -> None:
     documents = _read_documents(namespace.documents) if namespace.documents else None
     # A folder that was only ever searched can be reached by its name.
     is_named = bool(namespace.sync) and not namespace.paths and not namespace.urls and not documents
-    with _engine(namespace, paths=(), exclude=(), whole_index=is_named) as engine, progress_bar() as progress:
+    with (
+        redirect_stdout(sys.stderr),  # Ray prints its warnings there.
+        _engine(namespace, paths=(), exclude=(), whole_index=is_named) as engine,
+        progress_bar() as progress,
+    ):
         reply = engine.ingest(
             [path for path in namespace.paths if "://" not in path],
             urls=[path for path in namespace.paths if "://" in path] + (namespace.urls or []),

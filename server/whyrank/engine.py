@@ -3,7 +3,7 @@
 import math
 import os
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -162,6 +162,11 @@ class Engine:
         arguments = parse(SearchArguments, {"query": query, **options})
         with self._fresh.answered(caller, arguments, self._patience) as trace:
             return trace.reply
+
+    def answers_at_once(self, options: Mapping[str, object]) -> bool:
+        """Whether a search with these options waits for no source, model or reranker."""
+        may_wait = options.get("max_age") or options.get("rerank") or options.get("mode") == "vector"
+        return not may_wait and self._is_serving and self._fresh.leaves_sources_alone and self._searcher.is_warm
 
     def explain_ranking(
         self, query: str, target: str | None = None, *, caller: Caller = OWNER, **options: Any

@@ -63,7 +63,7 @@ class FreshSearch:
         self.warm_up()
 
     @property
-    def _leaves_sources_alone(self) -> bool:
+    def leaves_sources_alone(self) -> bool:
         """Whether a search without `max_age` pulls, asks and awaits none."""
         config, has_read_folders = self._registry.config, self._start_up and self._start_up[0]
         if config.has_remote_sources or (has_read_folders and not has_read_folders.is_set()):
@@ -90,7 +90,7 @@ class FreshSearch:
         self, caller: Caller, arguments: SearchArguments, patience: Patience, also_told: Told = lambda trace: []
     ) -> Iterator[Trace]:
         """The trace's picture of the index holds while the context is open."""
-        if self._registry.is_replica or (not arguments.max_age and self._leaves_sources_alone):
+        if self._registry.is_replica or (not arguments.max_age and self.leaves_sources_alone):
             with self._searcher.reading() as (db, snapshot):  # One transaction does for the whole search.
                 whole = self._registry.view(db, caller, snapshot.state)
                 view = only_sources(db, whole, arguments.sources)

@@ -90,6 +90,11 @@ class Models:
         return name.startswith(SERVED) or ModelSpec.load(prepared_folder(name)) is not None
 
     @property
+    def is_at_hand(self) -> bool:
+        loading = self._loading
+        return loading is not None and loading.is_loaded and not loading.name.startswith(SERVED)
+
+    @property
     def is_held_back(self) -> bool:
         return bool(self._loading and self._loading.is_held_back)
 

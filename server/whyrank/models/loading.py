@@ -53,6 +53,10 @@ class _Loading(ABC, Generic[ItsSpec, Loaded]):
         self._thread.start()
 
     @property
+    def is_loaded(self) -> bool:
+        return self._loaded is not None
+
+    @property
     def is_due_for_retry(self) -> bool:
         return self._error is not None and time.monotonic() - self._failed_at > self._retry_after_seconds
 

@@ -37,6 +37,8 @@ from whyrank.stores.index import Index
 DEPTH = 100
 """Candidates from each list."""
 GREATEST_DEPTH = 25_600
+MOST_WITHOUT_A_THREAD = 20_000
+"""Among fewer passages, the keyword list costs less than making it beside the vector list does."""
 
 _beside = ThreadPoolExecutor(thread_name_prefix="whyrank-search")
 
@@ -78,6 +80,12 @@ class Searcher:
         self._snapshots = Snapshots(index)
         self._turns = Turns()
         self._checked: Snapshot | None = None
+
+    @property
+    def is_warm(self) -> bool:
+        """Whether the model runs here and is loaded, and the last search met no tuning that reranks."""
+        tuning = self._checked and self._checked.space.tuning
+        return self._checked is not None and self.models.is_at_hand and not (tuning and tuning["rerank"])
 
     @contextmanager
     def reading(self) -> Iterator[tuple[Db, Snapshot]]:
@@ -124,7 +132,8 @@ class Searcher:
         if embedder := self._embedder(snapshot, len(allowed.rows), ready, arguments, notes, patience.model):
             try:
                 with self._turns.taken():
-                    beside = _beside.submit(_look_up, keyword, arguments) if arguments.mode == "hybrid" else None
+                    is_beside = arguments.mode == "hybrid" and len(snapshot.passages.ids) > MOST_WITHOUT_A_THREAD
+                    beside = _beside.submit(_look_up, keyword, arguments) if is_beside else None
                     try:
                         query = embedder.embed_query(arguments.query.strip())
                         vector = VectorList(self._index, snapshot, embedder.spec, query, allowed, background)

@@ -1,7 +1,8 @@
 """From a name and its arguments to the engine's reply, for MCP and for the JSON API alike."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from copy import copy
 from functools import partial
 from typing import Any, Self
@@ -23,7 +24,8 @@ log = logging.getLogger(__name__)
 
 
 class Operations:
-    def __init__(self, engine: Engine, *, read_only: bool) -> None:
+    def __init__(self, engine: Engine, *, read_only: bool, has_one_caller: bool = False) -> None:
+        self._has_one_caller = has_one_caller
         self.engine, self._read_only = engine, read_only or engine.is_replica
         self._definitions = {definition.name: definition for definition in DEFINITIONS}
         self._turns = WeakValueDictionary[tuple[str | None, bool], anyio.CapacityLimiter]()
@@ -47,7 +49,11 @@ class Operations:
             raise NotAllowedError(f"This server is read-only, and does not offer {name}.")
         if definition.writes:
             caller.check_may_write()
-        return await self._in_turn(caller, name, definition.writes, partial(self._run, caller, definition, given))
+        work = partial(self._run, caller, definition, given)
+        if self._has_one_caller and name == "search" and self.engine.answers_at_once(given):
+            with _told_to(caller, name):  # Handing it to a thread and back would add a tenth.
+                return work()
+        return await self._in_turn(caller, name, definition.writes, work)
 
     async def instructions(self, caller: Caller) -> str:
         return instructions(
@@ -65,17 +71,24 @@ class Operations:
 
     async def _in_turn(self, caller: Caller, name: str, writes: bool, work: partial[Any]) -> Any:
         turns = self._turns.setdefault((caller.name, writes), anyio.CapacityLimiter(AT_ONCE))
-        try:
+        with _told_to(caller, name):
             # Abandoned on cancellation, so that a waiting ingest does not keep the server from ending.
             return await anyio.to_thread.run_sync(work, abandon_on_cancel=True, limiter=turns)
-        except StorageError as error:
-            if caller.is_owner:
-                raise
-            log.error("%s", error)
-            raise StorageError(NO_INDEX) from None
-        except WhyrankError:
+
+
+@contextmanager
+def _told_to(caller: Caller, name: str) -> Iterator[None]:
+    """Turns any error into one that the caller may read."""
+    try:
+        yield
+    except StorageError as error:
+        if caller.is_owner:
             raise
-        except Exception as error:
-            log.exception("The tool %s failed.", name)
-            cause = type(error).__name__
-            raise WhyrankError(f"{name} failed unexpectedly ({cause}). The server's log has the cause.") from None
+        log.error("%s", error)
+        raise StorageError(NO_INDEX) from None
+    except WhyrankError:
+        raise
+    except Exception as error:
+        log.exception("The tool %s failed.", name)
+        cause = type(error).__name__
+        raise WhyrankError(f"{name} failed unexpectedly ({cause}). The server's log has the cause.") from None

@@ -65,7 +65,9 @@ def serve_stdio(engine: Engine, *, read_only: bool = False) -> None:
 
     async def serve() -> None:
         listed = anyio.Event()
-        server = build_server(Operations(engine, read_only=read_only), lambda context: OWNER, listed.set)
+        server = build_server(
+            Operations(engine, read_only=read_only, has_one_caller=True), lambda context: OWNER, listed.set
+        )
         async with stdio_server(wire, wire) as (incoming, outgoing), anyio.create_task_group() as tasks:
             tasks.start_soon(start_after, listed)
             await server.run(incoming, outgoing, server.create_initialization_options())

@@ -8,7 +8,6 @@ from contextlib import closing
 from sqlite3 import connect
 
 import numpy as np
-from whyrank.engine._searcher.models.embedder import unit
 
 from common import header, percentile, row
 from interfaces import resident_mb, stdio, timed
@@ -17,6 +16,7 @@ from whyrank.arguments import InlineDocument, SearchArguments
 from whyrank.engine import Engine
 from whyrank.indexing.backlog import waiting_texts
 from whyrank.indexing.vectors import keep_up, store_vectors
+from whyrank.models.embedder import unit
 from whyrank.retrieval.reranking import Patience
 from whyrank.stores.index import Index
 from whyrank.stores.jobs import Report

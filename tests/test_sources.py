@@ -223,7 +223,10 @@ def test_a_configured_folder_inside_another_is_indexed_once(open_engine, handboo
     ("text", "message"),
     [
         ("sources = [", "not valid TOML"),
-        ("modle = 'x'", "Unknown key modle. Valid ones: allowed_hosts, deadline, http, model, model_server, ocr, reranker, sources"),
+        (
+            "modle = 'x'",
+            "Unknown key modle. Valid ones: allowed_hosts, deadline, http, model, model_server, ocr, reranker, sources",
+        ),
         ("[sources.a]\ntype = 'folder'", r"\[sources.a\]: Invalid key path: Field required"),
         ("[sources.a]\ntype = 'folder'\npath = '${NOT_SET_ANYWHERE}'", "NOT_SET_ANYWHERE is not set"),
     ],

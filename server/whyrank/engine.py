@@ -151,7 +151,6 @@ class Engine:
         self._fresh = FreshSearch(means, self._registry, self._connections, self._syncer, self._backlog, self._searcher)
         self.tokens = Tokens(self._index.catalog)
         self._starting = threading.Lock()
-        self._is_serving = False
         self._watcher: Watcher | None = None
         self._scheduler: Scheduler | None = None
         self._cluster: tuple[Cluster, ClusterExtractor] | None = None
@@ -166,7 +165,7 @@ class Engine:
     def answers_at_once(self, options: Mapping[str, object]) -> bool:
         """Whether a search with these options waits for no source, model or reranker."""
         may_wait = options.get("max_age") or options.get("rerank") or options.get("mode") == "vector"
-        return not may_wait and self._is_serving and self._fresh.leaves_sources_alone and self._searcher.is_warm
+        return not may_wait and self._index.is_served and self._fresh.leaves_sources_alone and self._searcher.is_warm
 
     def explain_ranking(
         self, query: str, target: str | None = None, *, caller: Caller = OWNER, **options: Any
@@ -301,9 +300,9 @@ class Engine:
     def start_serving(self) -> None:
         """Returns at once. From now on folders are watched, schedules run, and hybrid search never waits long."""
         with self._starting:
-            if self._is_serving:
+            if self._index.is_served:
                 return
-            self._is_serving = True
+            self._index.is_served = True
             self._patience = self._patience._replace(model=SERVER_MODEL_WAIT)
             with self._reading(OWNER) as (db, _):
                 space = active_space(db)

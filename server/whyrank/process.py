@@ -4,12 +4,24 @@ import ctypes
 import os
 import sys
 import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from typing import TypeVar
 
 BACKGROUND_NICENESS = 10
 
+Result = TypeVar("Result")
 
-def lower_thread_priority() -> None:
+
+def at_low_priority(work: Callable[[], Result]) -> Result:
+    """In a thread of its own, since a priority cannot be raised again."""
+    with ThreadPoolExecutor(1, "whyrank-low", lower_priority) as thread:
+        return thread.submit(work).result()
+
+
+def lower_priority() -> None:
+    """Of this thread, and of the threads and processes that it starts."""
     if sys.platform == "linux":
         with suppress(OSError):
             thread = threading.get_native_id()

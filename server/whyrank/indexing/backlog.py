@@ -13,8 +13,10 @@ from whyrank.analysis.language import language_identifier
 from whyrank.errors import ClosedError, StorageError, WhyrankError
 from whyrank.indexing.models import Models
 from whyrank.indexing.preparation import text_to_embed
-from whyrank.indexing.vectors import erase_unused_vectors, keep_up, store_vectors
+from whyrank.indexing.vectors import erase_unused_vectors, finish_upkeep, keep_up, store_vectors
 from whyrank.models.embedder import Embedder
+from whyrank.models.spec import PROBE
+from whyrank.process import return_freed_memory
 from whyrank.records import Progress, no_progress
 from whyrank.stores.catalog import Db, as_json, read_state
 from whyrank.stores.index import Index
@@ -194,10 +196,10 @@ class Backlog:
             self._notify()
             if not self._index.closing.is_set():
                 self._woken.wait(pause)
-        with suppress(WhyrankError):  # What was not stored is still queued.
+        with suppress(WhyrankError):  # What was not stored is still queued, and so is the upkeep.
             self._rounds.release()
             if self._caught_up_in:
-                keep_up(self._index, self._caught_up_in[0], is_idle=True)
+                finish_upkeep(self._index, self._caught_up_in[0])
 
     def _step(self) -> float:
         """Returns how long to pause."""
@@ -209,17 +211,19 @@ class Backlog:
             has_work = has_queued(db, space.id, scope)
         if not has_work:
             self._rounds.release()
-            erase_unused_vectors(self._index)
-            if self._caught_up_in and (left := self._caught_up_in[1] + SETTLING_SECONDS - time.monotonic()) > 0:
+            self._caught_up_in = self._caught_up_in or (space.id, time.monotonic())
+            if (left := self._caught_up_in[1] + SETTLING_SECONDS - time.monotonic()) > 0:
                 return left
+            erase_unused_vectors(self._index)
             keep_up(self._index, space.id, is_idle=True)
             self._caught_up_in = None
             self._models.rest()
+            return_freed_memory()
             if self.expects_urgent_writes and space.model:
                 # These take over a second, which the search that pulls the first change would otherwise share.
-                if self._models.embedder(space, POLL_SECONDS) is None:
+                if (embedder := self._models.embedder(space, POLL_SECONDS)) is None:
                     return 0
-                self._index.vector_table(space)
+                embedder.embed([PROBE], "document")
                 language_identifier()
             self._idle_at = moment
             return IDLE_SECONDS
@@ -232,8 +236,9 @@ class Backlog:
         self._notify()
         with self._index.catalog.read() as db:
             is_last = not has_queued(db, space.id, scope)
+        if not is_last:
+            return_freed_memory()
         self._caught_up_in = (space.id, time.monotonic()) if is_last else None
-        erase_unused_vectors(self._index)
         keep_up(self._index, space.id, is_idle=False)
         return 0
 

@@ -19,7 +19,8 @@ SCAN_LIMIT = 2_000_000
 WRITES_BEFORE_COMPACTION = 16
 ROWS_PER_DEFERRED_WRITE = 2000
 """Compaction rewrites the table, so a larger one is compacted more rarely."""
-ROWS_A_FILING = 20_000
+ROWS_A_FILING, FEWEST_WORTH_OPENING = 20_000, 100
+UNUSED = "SELECT slot FROM slots INDEXED BY slots_unused WHERE digest IS NULL AND is_wiped = 0"
 
 
 def store_vectors(index: Index, space: Space, texts: Sequence[tuple[int, bytes]], vectors: Vectors) -> None:
@@ -54,23 +55,22 @@ def file_vectors(index: Index, space_id: int, least: int = 1) -> None:
         skipped = 0 if not space or space.indexed_rows else least - 1
         is_due = db.execute("SELECT 1 FROM unfiled WHERE space = ? LIMIT 1 OFFSET ?", (space_id, skipped)).fetchone()
     if space and is_due:
-        index.vector_table(space)  # Not under the lock.
+        index.table_to_write(space).count()  # Opens it, which must not hold the lock.
         with index.lock("vectors"):
             _file(index, space)
 
 
 def erase_unused_vectors(index: Index) -> None:
     """Only an erased slot is used again, so a vector can never pass for another text's."""
-    unused = "SELECT slot FROM slots INDEXED BY slots_unused WHERE digest IS NULL AND is_wiped = 0"
     with index.catalog.read() as db:
-        if not db.execute(unused).fetchone():
+        if not db.execute(UNUSED).fetchone():
             return
     with index.lock("vectors"):
         with index.catalog.read() as db:
-            slots, spaces = [slot for (slot,) in db.execute(unused)], all_spaces(db)
+            slots, spaces = [slot for (slot,) in db.execute(UNUSED)], all_spaces(db)
         for space in spaces:
             if space.model:
-                index.vector_table(space).delete(slots)
+                index.table_to_write(space).delete(slots)
                 index.vector_copy(space).erase(slots)
         with index.catalog.write() as db:
             among, given = "IN (SELECT value FROM json_each(?))", (as_json(slots),)
@@ -104,6 +104,16 @@ def keep_up(index: Index, space_id: int, *, is_idle: bool) -> None:
             _compact(index, spaces[space_id], may_train=is_idle)
 
 
+def finish_upkeep(index: Index, space_id: int) -> None:
+    """Before a process ends. A few vectors are not worth opening the table for, and wait for the next."""
+    with index.catalog.read() as db:
+        space = find_space(db, space_id)
+        (waiting,) = db.execute(f"SELECT (SELECT count(*) FROM unfiled) + (SELECT count(*) FROM ({UNUSED}))").fetchone()
+    if space and (waiting >= FEWEST_WORTH_OPENING or not index.has_table_to_open(space)):
+        erase_unused_vectors(index)
+        keep_up(index, space_id, is_idle=True)
+
+
 def _file(index: Index, space: Space) -> None:
     _restore_copy(index, space)
     while True:
@@ -114,18 +124,18 @@ def _file(index: Index, space: Space) -> None:
             return
         matrix = index.vector_copy(space).matrix()
         if len(present := slots[slots < matrix.slots]):
-            index.vector_table(space).put(present, matrix.rows(present))
+            index.table_to_write(space).put(present, matrix.rows(present))
         with index.catalog.write() as db:
             db.execute("DELETE FROM unfiled WHERE space = ? AND slot <= ?", (space.id, int(slots.max())))
             db.execute("UPDATE spaces SET writes = writes + 1 WHERE id = ?", (space.id,))
 
 
 def _compact(index: Index, space: Space, *, may_train: bool) -> None:
-    table, copy = index.vector_table(space), index.vector_copy(space)
+    table, copy = index.table_to_write(space), index.vector_copy(space)
     _file(index, space)
     with index.catalog.read() as db:
         embedded = embedded_slots(db, space.id)
-    if len(table) < len(embedded):  # It was lost.
+    if table.count() < len(embedded):  # It was lost.
         with index.catalog.write() as db:
             db.execute(
                 "INSERT OR IGNORE INTO unfiled SELECT ?, value FROM json_each(?)",
@@ -137,9 +147,11 @@ def _compact(index: Index, space: Space, *, may_train: bool) -> None:
         table.build_index()
         indexed_rows = len(embedded)
     table.compact()
-    if copy.matrix().slots > 2 * embedded.max(initial=0) + 2:
+    if (matrix := copy.matrix()).slots > 2 * embedded.max(initial=0) + 2:
         with suppress(PermissionError):  # Windows does not replace a mapped file.
-            copy.replace(table.scan())
+            copy.replace(
+                (some, matrix.rows(some)) for some in np.array_split(embedded, 1 + len(embedded) // ROWS_A_FILING)
+            )
     with index.catalog.write() as db:
         db.execute("UPDATE spaces SET writes = 0, indexed_rows = ? WHERE id = ?", (indexed_rows, space.id))
         bump(db, "vector")

@@ -60,9 +60,9 @@ def flush_keywords(index: Index, *, rebuild: bool = False) -> None:
         queued = [passage for (passage,) in db.execute("SELECT DISTINCT passage FROM keyword_queue")]
         try:
             if rebuild or state.analysis != ANALYSIS_VERSION or _is_mostly_dead(index, db, len(queued)):
-                index.keywords.commit(None, _rows(db, "1"))
+                index.keywords.commit(None, _rows(index, db, "1"))
             else:
-                index.keywords.commit(queued, _rows(db, "p.id IN (SELECT passage FROM keyword_queue)"))
+                index.keywords.commit(queued, _rows(index, db, "p.id IN (SELECT passage FROM keyword_queue)"))
         except ValueError as error:
             raise StorageError(
                 f"Cannot write the keyword index: {error}. The change is stored, and applied once writing works."
@@ -83,10 +83,11 @@ def _is_mostly_dead(index: Index, db: Db, queued: int) -> bool:
     return bool(reader.counted_passages - live > max(LEAST_DEAD_PASSAGES, live // 2))
 
 
-def _rows(db: Db, condition: str) -> Iterator[KeywordRow]:
+def _rows(index: Index, db: Db, condition: str) -> Iterator[KeywordRow]:
     rows = db.execute(
         "SELECT p.id, p.document, p.source, d.audience, d.language, d.key, p.context, p.text"
         f" FROM passages AS p JOIN documents AS d ON d.id = p.document WHERE {condition} ORDER BY p.id"
     )
     for passage, document, source, audience, language, *texts in rows:
+        index.right_of_way.give()
         yield KeywordRow(passage, document, source, audience, language, index_terms("\n".join(texts), language))

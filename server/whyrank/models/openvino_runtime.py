@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Literal, TypeAlias, get_args
 
@@ -28,7 +29,7 @@ from whyrank.models.graph import (
     padded,
 )
 from whyrank.models.spec import PROBE, SAME_VECTOR, SHORT_PROBE, ModelSpec, Role
-from whyrank.process import lower_thread_priority, return_freed_memory
+from whyrank.process import at_low_priority, return_freed_memory
 
 QUERY_STEP = 16
 """A change of shape from one query to the next costs more than this padding does."""
@@ -54,7 +55,7 @@ class OpenVinoRuntime:
         self._graphs: dict[Job, Graph] = {}
         self._compiling: dict[Job, threading.Lock] = {job: threading.Lock() for job in get_args(Job)}
         self._overflows, self._batches_run = False, 0
-        self._streams = ThreadPoolExecutor(cores or MOST_STREAMS, "whyrank-embed", lower_thread_priority)
+        self._streams = ThreadPoolExecutor(cores or MOST_STREAMS, "whyrank-embed")
         import_openvino()
         self._tokenizer = in_background(lambda: _tokenizer(folder / TOKENIZER_FILE, before_stall), "tokenizer")
         self.is_in_integers = HAS_INTEGER_KERNELS and (folder / SHORT_GRAPH_FILE).exists()
@@ -94,7 +95,9 @@ class OpenVinoRuntime:
 
     def _graph(self, job: Job) -> Graph:
         with self._compiling[job]:
-            graph = self._graphs[job] = self._graphs.get(job) or self._compiled(job)
+            if not (graph := self._graphs.get(job)):
+                work = partial(self._compiled, job)  # The runtime's threads take the priority of the one that compiles.
+                graph = self._graphs[job] = at_low_priority(work) if job == "document" else work()
             return graph
 
     def _compiled(self, job: Job) -> Graph:

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import cast
 
 from filelock import FileLock, Timeout
 
@@ -14,7 +15,9 @@ from whyrank.errors import ClosedError, StorageError
 from whyrank.stores.catalog import Catalog
 from whyrank.stores.keywords import KeywordIndex
 from whyrank.stores.migrations import FORMAT
+from whyrank.stores.right_of_way import RightOfWay
 from whyrank.stores.spaces import Space
+from whyrank.stores.table_worker import TABLE_WORKERS, TableInWorker
 from whyrank.stores.vector_copy import VectorCopy
 from whyrank.stores.vector_table import VectorTable
 
@@ -35,6 +38,8 @@ class Index:
         self.catalog = Catalog(folder / CATALOG_FILE)
         self.writing_here = threading.Lock()
         """Held through each write of this process, so that closing never cuts one short."""
+        self.right_of_way = RightOfWay()
+        self.is_served = False
         self._copies: dict[int, VectorCopy] = {}
         self._tables: dict[int, VectorTable] = {}
         self._announcing = threading.Lock()
@@ -90,6 +95,14 @@ class Index:
                 self._tables[space.id] = VectorTable(self.space_folder(space.id), space.dimensions)
             return self._tables[space.id]
 
+    def table_to_write(self, space: Space) -> VectorTable:
+        if self.is_served and space.id not in self._tables:
+            return cast(VectorTable, TableInWorker(self.space_folder(space.id), space.dimensions))
+        return self.vector_table(space)
+
+    def has_table_to_open(self, space: Space) -> bool:
+        return space.id not in self._tables and any(self.space_folder(space.id).glob("*.lance"))
+
     def delete_spaces_except(self, kept: set[int]) -> None:
         """The caller holds the vector lock. What Windows will not delete while it is mapped goes next time."""
         self._copies = {space: copy for space, copy in self._copies.items() if space in kept}
@@ -105,6 +118,7 @@ class Index:
 
     def close(self) -> None:
         self.closing.set()
+        TABLE_WORKERS.end(busy_ones_too=False)
         if self._presence.is_locked:
             self._presence.release(force=True)
             self._lock_file(f"process-{self.process}").unlink(missing_ok=True)

@@ -49,7 +49,7 @@ class VectorTable:
         self._table: Any = database.create_table(NAME, schema=self._schema, exist_ok=True)
 
     @_with_clear_errors()
-    def __len__(self) -> int:
+    def count(self) -> int:
         return int(self._table.count_rows())
 
     @_with_clear_errors()

@@ -89,6 +89,7 @@ class Intake:
             self._finish()
 
     def _take(self, item: Found | Checkpoint) -> None:
+        self._index.right_of_way.give()
         if self._index.closing.is_set():
             raise ClosedError("whyrank closed during the sync. The next one goes on from here.")
         if isinstance(item, Checkpoint):
@@ -233,6 +234,7 @@ class Intake:
                 return
             forgotten = self._read_forgotten(db)
             for key, item in self._batch.items():
+                self._index.right_of_way.give()
                 if not self._may_write(db, key):
                     continue
                 if isinstance(item, Skipped):

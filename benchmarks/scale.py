@@ -3,6 +3,8 @@
 Each passage is a stretch of 80 real words, and its vector a blend of the real one there with another, plus noise.
 """
 
+import re
+import shutil
 import time
 from contextlib import closing
 from sqlite3 import connect
@@ -14,7 +16,7 @@ from interfaces import resident_mb, stdio, timed
 from whyrank.access import OWNER
 from whyrank.arguments import InlineDocument, SearchArguments
 from whyrank.engine import Engine
-from whyrank.indexing.backlog import waiting_texts
+from whyrank.indexing.rounds import waiting_texts
 from whyrank.indexing.vectors import keep_up, store_vectors
 from whyrank.models.embedder import unit
 from whyrank.retrieval.reranking import Patience
@@ -25,6 +27,7 @@ from whyrank.stores.vector_copy import VectorCopy
 from whyrank.sync.inline import put_documents
 
 WORDS, PASSAGES_A_DOCUMENT, DOCUMENTS_A_WRITE = 80, 10, 2000
+WORD = re.compile(r"[\w(][!-~]{0,20}", re.ASCII)
 FILTERS = {"None": [], "50%": ["half=1"], "10%": ["tenth=3"], "1%": ["hundredth=7"]}
 SEARCHES, RECALL_QUERIES = 150, 100
 
@@ -34,7 +37,7 @@ def real_text(real):
     with closing(connect(real / "catalog.sqlite")) as db:
         rows = db.execute("SELECT text, slot FROM passages ORDER BY id").fetchall()
         model, probe = db.execute("SELECT model, probe FROM spaces").fetchone()
-    words = [[word for word in text.split() if word[0] not in "#`~=-"] for text, _ in rows]
+    words = [[word for word in text.split() if WORD.fullmatch(word)] for text, _ in rows]
     vectors = VectorCopy(next(real.glob("vectors-*")), len(probe) // 4).matrix().rows([slot for _, slot in rows])
     return [word for some in words for word in some], np.repeat(range(len(rows)), list(map(len, words))), vectors, model
 
@@ -89,6 +92,7 @@ async def report(real, folder, counts, queries):
     print(f"\n## As the index grows\n\nRecall@10 on the real vectors: {recall(real, queries, [[]])[0]:.3f}\n")
     for count in counts:
         if not (index := folder / f"derived-{count}").exists():
+            shutil.rmtree(index.with_suffix(".draft"), ignore_errors=True)
             derive(real, index.with_suffix(".draft"), count)
             index.with_suffix(".draft").rename(index)
         recalls, started = recall(index, queries, FILTERS.values()), time.perf_counter()

@@ -33,6 +33,8 @@ class Handler(Quiet):
             return self.refuse(404, "No such model.")
         if self.headers["Authorization"] != f"Bearer {KEY}":
             return self.refuse(401, f"Incorrect key: {self.headers['Authorization']}")
+        if forbidden := next((text for text in texts if "forbidden" in text), None):
+            return self.refuse(own.refusal, f"Not allowed: {forbidden}")
         if len(texts) > own.most_texts or max(map(len, texts)) > own.longest:
             return self.refuse(413, "The input has too many tokens.")
         with _running:
@@ -55,7 +57,7 @@ class Handler(Quiet):
 @contextmanager
 def embedding_server():
     with serving(Handler) as server:
-        vars(server).update(model=MODEL, requests=[], failures=[], is_down=False, sends_lists=False)
+        vars(server).update(model=MODEL, requests=[], failures=[], is_down=False, sends_lists=False, refusal=400)
         vars(server).update(most_texts=2048, longest=10**6, answers=threading.Event())
         server.answers.set()
         try:

@@ -59,10 +59,26 @@ def test_documents_go_in_batches_which_shrink_to_the_servers_limits(server, open
     assert (job["state"], found(engine, "doctor treats pneumonia", mode="vector", sources="long")[0]) == ("done", "e3")
 
 
+@pytest.mark.parametrize("code", [400, 500])
+def test_a_text_that_it_refuses_holds_up_no_other_and_is_shown_to_no_caller(server, open_served, caplog, code):
+    server.refusal, engine = code, open_served()
+    job = engine.ingest(documents=inline({"secret": "A forbidden walnut."}) + NOTES)
+    assert (job["state"], job["pending_vectors"]) == ("failed", 1) and "no vector for some" in job["error"]
+    assert "a passage of 'secret'" in caplog.text and found(engine, "walnut")[0] == "secret"
+    assert engine.ingest(documents=inline({"late": "A zeppelin."}), source="other")["state"] == "done"
+    assert "refused a request" in engine.search("forbidden soup")["notes"][1]
+    assert lists(engine) == {"keyword", "vector"} and "walnut" not in str(engine.status())
+    engine.forget("secret")
+    assert engine.ingest(documents=inline({"last": "A kettle."}))["state"] == "done"
+
+
+@pytest.mark.parametrize("is_connected", [False, True])
 @pytest.mark.parametrize("code", [429, 500, 503])
-def test_a_passing_failure_is_tried_again(server, open_served, code):
-    (engine := open_served()).load_model()
-    server.failures.append(code)
+def test_a_passing_failure_is_tried_again(server, open_served, code, is_connected):
+    engine = open_served()
+    if is_connected:
+        engine.load_model()
+    server.failures += [code] * (1 if code == 429 else 2)
     assert engine.ingest(documents=NOTES)["state"] == "done"
     assert lists(engine) == {"keyword", "vector"} and not server.failures
 
@@ -95,6 +111,7 @@ def test_a_server_that_hangs_costs_one_search_its_deadline_and_does_not_hold_up_
     assert not any("ferry" in request["input"] for request in server.requests)
     engine.ingest(documents=inline({"late": "A zeppelin."}), wait=0.3)
     engine.close()
+    assert "did not answer within 0.2 s" in open_served(deadline="0.2s").search("soup")["notes"][1]
 
 
 def test_another_model_under_the_same_name_is_noticed(server, open_served):

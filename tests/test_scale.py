@@ -1,5 +1,9 @@
 """The short cuts that a large index takes give what the long way gives."""
 
+import subprocess
+import sys
+from types import SimpleNamespace
+
 import lancedb
 import numpy as np
 import pytest
@@ -11,6 +15,7 @@ from whyrank.models.embedder import unit
 from whyrank.models.loading import LoadingModel
 from whyrank.replies import size_of
 from whyrank.retrieval import keyword_list, vector_list
+from whyrank.stores import right_of_way
 from whyrank.stores.vector_copy import RoughQuery, VectorCopy
 
 COUNT = 3000
@@ -80,3 +85,35 @@ def test_a_default_reply_is_short_and_a_given_budget_is_used(engine):
     assert 3500 < size_of(engine.search("walnut")) <= 4000
     assert 5500 < size_of(engine.search("walnut", max_tokens=2000)) <= 6000
     assert 5500 < size_of(engine.search("walnut", limit=10)) <= 6000
+
+
+def test_a_server_writes_the_table_without_loading_lancedb(index):
+    script = f"""
+import sys
+from whyrank.engine import Engine
+with Engine(sys.argv[1], model={MODEL!r}) as engine:
+    engine.start_serving()
+    engine.ingest(documents=[{{"id": name, "text": name}} for name in ("walnut", "pepper", "kettle")])
+    engine.forget("pepper")
+sys.exit("lancedb" in sys.modules)"""
+    assert subprocess.run([sys.executable, "-c", script, index], timeout=120).returncode == 0
+    assert lancedb.connect(index / "vectors-1").open_table("vectors").count_rows() == 2
+
+
+def test_a_writer_gives_way_to_a_search_but_does_not_starve(monkeypatch):
+    clock = SimpleNamespace(now=100.0, sleep=lambda seconds: None)
+    clock.monotonic, way, paused = lambda: clock.now, right_of_way.RightOfWay(), []
+
+    def wait_in_vain(condition, seconds):
+        paused.append(seconds)
+        clock.now += seconds
+
+    monkeypatch.setattr(right_of_way, "time", clock)
+    monkeypatch.setattr(way._ended, "wait_for", wait_in_vain)
+    way.give()
+    assert not paused
+    with way.taken():
+        for _ in range(1000):
+            clock.now += 0.001
+            way.give()
+    assert sum(paused) == pytest.approx(2, abs=0.1)

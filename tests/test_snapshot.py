@@ -59,7 +59,7 @@ def test_copies_taken_during_writes_each_hold_one_moment(engine, open_engine, tm
 
 def test_nothing_is_overwritten_and_a_failure_leaves_nothing(engine, index, handbook, tmp_path, monkeypatch):
     engine.ingest(handbook)
-    for taken in (handbook, handbook / "kitchen.txt", index / "copy"):
+    for taken in (handbook, handbook / "kitchen.txt", index / "copy", index.anchor):
         with pytest.raises(InvalidInputError):
             engine.snapshot(taken)
     (empty := tmp_path / "backups" / "empty").mkdir(parents=True)
@@ -103,6 +103,12 @@ async def test_a_replica_serves_without_the_files_and_changes_nothing(open_engin
     assert stale["results"] == expected["results"]
     assert stale["notes"][0].startswith("This is a replica, so the source handbook was not asked. Its documents date")
     assert catalog_rows(copy, "SELECT * FROM state") == state
+
+
+def test_a_replica_says_if_a_folder_had_not_been_read(open_engine, handbook, tmp_path):
+    open_engine(paths=handbook).snapshot(copy := tmp_path / "copy")
+    notes = open_engine(copy, paths=handbook, replica=True).search("refund")["notes"]
+    assert notes[0] == "The source handbook had not been read to its end when this replica was made."
 
 
 def test_a_replica_keeps_the_readers_of_its_config_and_refuses_what_it_lacks(

@@ -47,6 +47,12 @@ class Cluster:
         amounts = (int(node["Resources"].get(resource, 0)) for node in self.ray.nodes() if node["Alive"])
         return [amount for amount in amounts if amount]
 
+    def cpus(self) -> list[int]:
+        """Without any, Ray would wait for ever."""
+        if not (cpus := self.amounts("CPU")):
+            raise ClusterError("The Ray cluster has no CPUs. Add a node that has some.")
+        return cpus
+
     def map(
         self, start: Callable[[], Callable[[Any], Result]], items: Sequence[object], actors: int = 0, **needs: float
     ) -> Iterator[tuple[int, Result]]:

@@ -16,7 +16,7 @@ from whyrank.config import cache_folder
 from whyrank.errors import ClusterError
 from whyrank.models.embedder import Embedder, Vectors
 from whyrank.models.openvino_runtime import OpenVinoRuntime
-from whyrank.models.spec import ModelSpec, prepared_folder
+from whyrank.models.spec import PROBE, SAME_VECTOR, ModelSpec, prepared_folder
 from whyrank.models.torch_runtime import TorchRuntime, load_reference
 
 CPUS_AN_ACTOR = 4
@@ -59,12 +59,10 @@ class ClusterEmbedder:
 
     def embed(self, texts: Sequence[str]) -> Iterator[tuple[int, Vectors]]:
         """The vectors of the texts from each position on, in any order."""
-        if not (cpus := self._cluster.amounts("CPU")) and not self._has_gpus:
-            raise ClusterError("The Ray cluster has no CPUs. Add a node that has some.")
         if self._has_gpus:
             cores, size, actors = 0, TEXTS_A_GPU, sum(self._cluster.amounts("GPU"))
         else:
-            cores = min(CPUS_AN_ACTOR, *cpus)
+            cores = min(CPUS_AN_ACTOR, *(cpus := self._cluster.cpus()))
             size, actors = TEXTS_A_CPU * cores, sum(amount // cores for amount in cpus)
         tasks = [texts[start : start + size] for start in range(0, len(texts), size)]
         load = partial(_loaded, self.spec, self._parcel, self._is_exported, cores)
@@ -90,4 +88,6 @@ def _loaded(spec: ModelSpec, parcel: _Parcel | None, is_exported: bool, cores: i
     else:
         name = str(parcel.unpacked()) if parcel else spec.name
         embedder = Embedder(spec, TorchRuntime(load_reference(name, "cpu" if cores else "cuda", may_download=True)))
+        if embedder.embed([PROBE], "document")[0] @ spec.probe < SAME_VECTOR:
+            raise ClusterError(f"A node has other weights of {spec.name}. Delete them from its hub cache.")
     return partial(embedder.embed, role="document")

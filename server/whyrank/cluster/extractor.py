@@ -69,7 +69,7 @@ class ClusterExtractor(Extractor):
                         future.set_exception(error)
 
     def _read(self, files: list[_Waiting]) -> None:
-        count = max(-(-len(files) // MOST_FILES_A_TASK), TASKS_A_CPU * sum(self._cluster.amounts("CPU")))
+        count = max(-(-len(files) // MOST_FILES_A_TASK), TASKS_A_CPU * sum(self._cluster.cpus()))
         shares = [files[start::count] for start in range(min(count, len(files)))]
         tasks = [[file for file, _ in share] for share in shares]
         for at, documents in self._cluster.map(partial(_reader, self._wanted_ocr), tasks):

@@ -60,7 +60,9 @@ class Notes:
         for part in view.scope:
             source = sources[part.source]
             is_stale = part in ages and time.time() - (source.last_sync or 0) > ages[part]
-            if is_stale or self._registry.is_asked_live(source, arguments.sources, view.caller):
+            if source.is_folder and not source.last_sync:
+                notes[source.id] = f"The source {source.name} had not been read to its end when this replica was made."
+            elif is_stale or self._registry.is_asked_live(source, arguments.sources, view.caller):
                 notes[source.id] = f"This is a replica, so the source {source.name} was not asked.{age_of(source)}"
         return list(notes.values())
 

@@ -3,115 +3,28 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable
 from contextlib import suppress
-from sqlite3 import Row
 
 from whyrank.access import Scope
 from whyrank.analysis.language import language_identifier
 from whyrank.errors import ClosedError, StorageError, WhyrankError
 from whyrank.indexing.models import Models
-from whyrank.indexing.preparation import text_to_embed
-from whyrank.indexing.vectors import erase_unused_vectors, finish_upkeep, keep_up, store_vectors
-from whyrank.models.embedder import Embedder
+from whyrank.indexing.rounds import ROUND_SECONDS, Rounds
+from whyrank.indexing.vectors import erase_unused_vectors, finish_upkeep, keep_up
 from whyrank.models.spec import PROBE
 from whyrank.process import return_freed_memory
 from whyrank.records import Progress, no_progress
-from whyrank.stores.catalog import Db, as_json, read_state
+from whyrank.stores.catalog import read_state
 from whyrank.stores.index import Index
-from whyrank.stores.spaces import Space, active_space, count_queued, has_queued, queued_passages
+from whyrank.stores.spaces import active_space, count_queued, has_queued, queued_passages
 
-LEASE_SECONDS = 15
-ROUND_SECONDS = 1.0
-"""Long enough to make the commit's cost small, short enough that a fresh write or an exit does not wait."""
-FEWEST_A_ROUND, MOST_A_ROUND = 16, 4096
 POLL_SECONDS = 0.1
 IDLE_SECONDS = 2.0
 SETTLING_SECONDS = 1.0
 """After a write, others often follow, and so does a search for it."""
 
 log = logging.getLogger(__name__)
-
-
-def waiting_texts(db: Db, space: Space, scope: Scope | None, count: int, but: Iterable[int] = ()) -> list[Row]:
-    """The most urgent ones, `but` for these slots."""
-    queued = queued_passages(space.id, scope)
-    return db.execute(
-        "SELECT slot, digest, priority, context, text FROM"
-        f" (SELECT min(p.id) AS id, priority {queued.text} AND q.slot NOT IN (SELECT value FROM json_each(?))"
-        " GROUP BY q.priority, q.slot ORDER BY q.priority DESC, q.slot LIMIT ?)"
-        " CROSS JOIN passages USING (id) CROSS JOIN slots USING (slot)",
-        (*queued.parameters, as_json(but), count),
-    ).fetchall()
-
-
-class Rounds:
-    """Embeds a round at a time under the lease, which keeps several processes from fighting over the CPU.
-
-    Whoever has the more recent write to embed takes it over. It also ends with its holder, or if that stalls.
-    """
-
-    def __init__(self, index: Index) -> None:
-        self._index = index
-        self._size = FEWEST_A_ROUND
-        self._has_lease = False
-        self._store = ThreadPoolExecutor(1, thread_name_prefix="whyrank-store")
-        self._storing: Future[None] | None = None
-        self._being_stored: dict[int, bytes] = {}
-        self.least_priority = 0.0
-
-    def embed(self, space: Space, scope: Scope | None, embedder: Embedder) -> bool:
-        """False if another process has the lease. A round's vectors are stored while the next round's are made."""
-        rows = self._next_rows(space, scope)
-        if rows and not self._take_lease(max(self.least_priority, *(row["priority"] for row in rows))):
-            self._finish_storing()
-            return False
-        is_last = len(rows) < self._size
-        if rows:
-            started = time.monotonic()
-            vectors = embedder.embed([text_to_embed(row["context"], row["text"]) for row in rows], "document")
-            fitting = int(len(rows) * ROUND_SECONDS / max(time.monotonic() - started, 1e-3))
-            self._size = max(FEWEST_A_ROUND, min(fitting, 4 * len(rows), MOST_A_ROUND))
-            self._finish_storing()
-            self._being_stored = {row["slot"]: row["digest"] for row in rows}
-            self._storing = self._store.submit(
-                store_vectors, self._index, space, [*self._being_stored.items()], vectors
-            )
-        if is_last:
-            self._finish_storing()
-        return True
-
-    def release(self) -> None:
-        try:
-            self._finish_storing()
-        finally:
-            if self._has_lease:
-                with self._index.catalog.write() as db:
-                    db.execute("UPDATE state SET lease_holder = NULL WHERE lease_holder = ?", (self._index.process,))
-                self._has_lease = False
-
-    def _next_rows(self, space: Space, scope: Scope | None) -> list[Row]:
-        with self._index.catalog.read() as db:
-            return waiting_texts(db, space, scope, self._size, self._being_stored)
-
-    def _finish_storing(self) -> None:
-        storing, self._storing, self._being_stored = self._storing, None, {}
-        if storing:
-            storing.result()
-
-    def _take_lease(self, priority: float) -> bool:
-        me, now = self._index.process, time.time()
-        self._index.announce_process()
-        with self._index.catalog.write() as db:
-            holder, theirs, until = db.execute("SELECT lease_holder, lease_priority, lease_until FROM state").fetchone()
-            self._has_lease = (
-                holder in (None, me) or priority > theirs or now > until or not self._index.is_running(holder)
-            )
-            if self._has_lease:
-                lease = (me, priority, now + LEASE_SECONDS)
-                db.execute("UPDATE state SET lease_holder = ?, lease_priority = ?, lease_until = ?", lease)
-        return self._has_lease
 
 
 class Backlog:

@@ -19,6 +19,8 @@ def write_snapshot(index: Index, target: Path) -> SnapshotReply:
     """It appears whole or not at all. Searches go on, and writers wait while the keywords and vectors are copied."""
     if target.is_relative_to(index.folder):
         raise InvalidInputError("A snapshot cannot lie inside its index. Choose another folder.")
+    if os.path.ismount(target):
+        raise InvalidInputError(f"{target} is a mount point, which cannot be replaced. Name a new folder inside it.")
     try:
         if target.exists() and (not target.is_dir() or any(target.iterdir())):
             raise InvalidInputError(f"{target} is not empty. Give a new folder, so that nothing is overwritten.")

@@ -83,6 +83,14 @@ class Models:
             self._matched = match
         return embedder
 
+    def for_a_query(self, space: Space, timeout: float | None) -> Embedder | None:
+        """The same, but an embedding server is never awaited past the deadline."""
+        if timeout is not None or not self.name_for(space).startswith(SERVED):
+            return self.embedder(space, timeout)
+        if embedder := self.embedder(space, seconds := self.config.deadline):
+            return embedder
+        raise ModelError(f"The embedding server did not answer within {seconds:g} s. It is still being awaited.")
+
     def is_prepared(self) -> bool:
         """Whether the index's model can be loaded without a download or an export."""
         with self._index.catalog.read() as db:

@@ -6,9 +6,10 @@ import time
 from whyrank.access import View
 from whyrank.arguments import PASSAGE_TOKENS
 from whyrank.errors import InvalidInputError
-from whyrank.indexing.backlog import POLL_SECONDS, Rounds
+from whyrank.indexing.backlog import POLL_SECONDS
 from whyrank.indexing.models import Models, made_by, probe_of
 from whyrank.indexing.preparation import Prepared, prepare
+from whyrank.indexing.rounds import Rounds
 from whyrank.indexing.vectors import erase_unused_vectors, keep_up
 from whyrank.indexing.writer import rebuild_keywords, writing
 from whyrank.models.embedder import Embedder

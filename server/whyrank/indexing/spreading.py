@@ -4,9 +4,10 @@ from whyrank.access import Scope
 from whyrank.cluster.connection import Cluster
 from whyrank.cluster.embedder import ClusterEmbedder
 from whyrank.errors import ClosedError
-from whyrank.indexing.backlog import POLL_SECONDS, waiting_texts
+from whyrank.indexing.backlog import POLL_SECONDS
 from whyrank.indexing.models import Models
 from whyrank.indexing.preparation import text_to_embed
+from whyrank.indexing.rounds import waiting_texts
 from whyrank.indexing.vectors import erase_unused_vectors, keep_up, store_vectors
 from whyrank.model_server import SERVED
 from whyrank.records import Progress

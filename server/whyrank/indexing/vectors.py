@@ -168,11 +168,13 @@ def _restore_copy(index: Index, space: Space) -> None:
         ).fetchone()
         if not is_short or not find_space(db, space.id):
             return
-    copy.replace(index.vector_table(space).scan())
-    upper, lower = copy.matrix()
-    present = np.flatnonzero(np.logical_or(upper.any(axis=1), lower.any(axis=1)))
-    with index.catalog.write() as db:
+    table = index.vector_table(space)
+    present = table.slots()
+    with index.catalog.write() as db:  # First, since the gaps of a refilled copy would pass for vectors.
         lost = np.setdiff1d(embedded_slots(db, space.id), present).tolist()
         db.executemany("INSERT INTO vector_queue VALUES (?, ?, ?)", [(space.id, slot, time.time()) for slot in lost])
         db.execute("DELETE FROM unfiled WHERE space = ?", (space.id,))
+        bump(db, "vector")
+    copy.replace(table.scan())
+    with index.catalog.write() as db:
         bump(db, "vector")

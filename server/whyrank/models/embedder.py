@@ -38,7 +38,7 @@ class Runtime(Protocol):
         """With the special tokens, and never cut short."""
 
     def run(self, batches: list[list[Piece]], role: Role) -> Vectors:
-        """A row for each piece, in order."""
+        """A row for each piece, in order. It is NaN for a document that a server refuses."""
 
     def rest(self) -> None:
         """Give back what only bulk work needs."""

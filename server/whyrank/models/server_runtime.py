@@ -1,6 +1,7 @@
 """A model behind an OpenAI-compatible `/embeddings` endpoint."""
 
 import base64
+import logging
 import math
 import threading
 import time
@@ -28,17 +29,21 @@ LONGEST_PAUSE = 60
 DOCUMENT_SECONDS = 120
 REST_SECONDS = 3
 """After a failure, queries do not wait for the server. It is tried again in the background, at most this often."""
-PASSING, TOO_MUCH = (408, 409, 429), (400, 413, 422)
+PASSING, REFUSING = (408, 409, 429), (400, 413, 422, 500)
 SHORTEST_SPLIT = 64
 TOO_LONG = ("token", "length", "too long", "too large", "context")
 
+log = logging.getLogger(__name__)
+
 
 class _UnavailableError(ModelError):
-    retry_after = 0.0
+    code, retry_after = 0, 0.0
 
 
-class _TooMuchError(ModelError):
-    """Servers differ in their limits, and in how they say that one was passed."""
+class _RefusedError(_UnavailableError):
+    """Perhaps because of one text, or of a limit. Servers differ in how they say so."""
+
+    is_too_long = False
 
 
 def served_embedder(settings: ModelServer, deadline: float, closed: threading.Event) -> Embedder:
@@ -51,7 +56,7 @@ def served_embedder(settings: ModelServer, deadline: float, closed: threading.Ev
         special_tokens=0,
         unknown_id=None,
         is_exported=False,
-        **measure(runtime.ask_once),
+        **measure(runtime.ask_patiently),
     )
     runtime.probe = np.asarray(spec.probe, np.float32)
     return Embedder(spec, runtime)
@@ -71,7 +76,7 @@ class ServerRuntime:
             headers={"Authorization": f"Bearer {settings.api_key}"} if settings.api_key else {}
         )
         self._failure: ModelError | None = None
-        self._tried_at = 0.0
+        self._tried_at, self._last_said = 0.0, ""
         self._trying = threading.Lock()
 
     def tokenize(self, texts: list[str]) -> list[range]:
@@ -80,7 +85,7 @@ class ServerRuntime:
     def run(self, batches: list[list[Piece]], role: Role) -> Vectors:
         size, texts = self._settings.batch_size, [[piece.text for piece in batch] for batch in batches]
         requests = [some[start : start + size] for some in texts for start in range(0, len(some), size)]
-        work = self._queries if role == "query" else self._documents
+        work = self._queries if role == "query" else partial(self.ask_patiently, role=role)
         if role == "query" and (failure := self._failure):
             in_background(self._try_again, "model-server")
             raise failure.with_traceback(None)
@@ -99,36 +104,43 @@ class ServerRuntime:
     def rest(self) -> None:
         """The memory is the server's."""
 
-    def ask_once(self, texts: Sequence[str], role: Role, seconds: float = DOCUMENT_SECONDS) -> Vectors:
-        """What the server finds too much is halved, and the halves of one text are averaged."""
-        try:
-            return self._request([self.prompts[role] + text for text in texts], seconds)
-        except _TooMuchError as error:
-            again = partial(self.ask_once, role=role, seconds=seconds)
-            if len(texts) > 1:
-                return np.concatenate([again(texts[: len(texts) // 2]), again(texts[len(texts) // 2 :])])
-            if len(texts[0]) < SHORTEST_SPLIT or not any(word in str(error).lower() for word in TOO_LONG):
-                raise
-            return unit(again(even_shares(texts[0], 2)).sum(axis=0, keepdims=True))
-
-    def _queries(self, texts: list[str]) -> Vectors:
-        try:
-            return self.ask_once(texts, "query")
-        except _UnavailableError as error:
-            raise self._failed(error) from None
-
-    def _documents(self, texts: list[str]) -> Vectors:
+    def ask_patiently(self, texts: Sequence[str], role: Role) -> Vectors:
         pauses = iter(PAUSES)
         while True:
             try:
                 self._confirm_model()
-                return self.ask_once(texts, "document")
+                return self._ask(texts, role)
             except _UnavailableError as error:
-                if not error.retry_after:  # A limit on the rate of documents is no reason to leave queries unasked.
+                if error.code != 429:  # A limit on the rate of documents is no reason to leave queries unasked.
                     self._failed(error)
-                pause = next(pauses, None)
+                pause = next(pauses, None) if error.code or self.probe is not None else None  # Else it never answered.
                 if pause is None or self._closed.wait(min(max(pause, error.retry_after), LONGEST_PAUSE)):
                     raise
+
+    def _ask(self, texts: Sequence[str], role: Role) -> Vectors:
+        """What the server refuses is halved, and the halves of one text are averaged."""
+        try:
+            return self._request(texts, role)
+        except _RefusedError as error:
+            if half := len(texts) // 2:
+                return np.concatenate([self._ask(texts[:half], role), self._ask(texts[half:], role)])
+            if error.is_too_long and len(texts[0]) >= SHORTEST_SPLIT:
+                return unit(self._ask(even_shares(texts[0], 2), role).sum(axis=0, keepdims=True))
+            if role == "query" or self.probe is None:
+                raise
+        healthy = self._request([PROBE], role)  # If this is refused too, the text is not the cause.
+        try:
+            return self._request(texts, role)
+        except _RefusedError:
+            return np.full_like(healthy, np.nan)
+
+    def _queries(self, texts: list[str]) -> Vectors:
+        try:
+            return self._ask(texts, "query")
+        except _RefusedError:
+            raise
+        except _UnavailableError as error:
+            raise self._failed(error) from None
 
     def _try_again(self) -> None:
         if time.monotonic() - self._tried_at >= REST_SECONDS and self._trying.acquire(blocking=False):
@@ -142,7 +154,7 @@ class ServerRuntime:
     def _confirm_model(self) -> None:
         """A server that was down may have come back with another model under the same name."""
         if self._failure and self.probe is not None:
-            if self.ask_once([PROBE], "document")[0] @ self.probe < SAME_VECTOR:
+            if self._request([PROBE], "document")[0] @ self.probe < SAME_VECTOR:
                 raise self._failed(self._changed())
             self._failure = None
 
@@ -150,10 +162,11 @@ class ServerRuntime:
         self._failure, self._tried_at = error, time.monotonic()
         return error
 
-    def _request(self, texts: list[str], seconds: float) -> Vectors:
-        body = {"model": self._settings.model, "input": texts, "encoding_format": "base64"}
+    def _request(self, texts: Sequence[str], role: Role) -> Vectors:
+        prompted = [self.prompts[role] + text for text in texts]
+        body = {"model": self._settings.model, "input": prompted, "encoding_format": "base64"}
         try:
-            response = self._client.post(self._url, json=body, timeout=seconds)
+            response = self._client.post(self._url, json=body, timeout=DOCUMENT_SECONDS)
         except httpx2.HTTPError as error:
             raise self._unavailable(f"cannot be reached ({type(error).__name__})") from None
         if not response.is_success:
@@ -171,17 +184,23 @@ class ServerRuntime:
         return unit(vectors)
 
     def _refusal(self, response: httpx2.Response) -> ModelError:
+        """The server's words may repeat another caller's text, so they go to the log alone."""
         code, said = response.status_code, single_line(response.text)
         said = (said.replace(self._settings.api_key, "…") if self._settings.api_key else said)[:200]
-        is_too_long = code == 500 and any(word in said.lower() for word in TOO_LONG)
-        if code in TOO_MUCH or is_too_long:
-            return _TooMuchError(f"The embedding server at {self._host} refused a request with {code}: {said}")
-        if code in PASSING or code >= 500:
-            error, wait = self._unavailable(f"answered {code}"), response.headers.get("Retry-After", "")
-            error.retry_after = float(wait) if wait.isdecimal() else float(code == 429)
+        is_too_long = code == 413 or any(word in said.lower() for word in TOO_LONG)
+        if said != self._last_said and code not in PASSING and not (code in REFUSING and is_too_long):
+            log.warning("The embedding server at %s answered %d: %s", self._host, code, said)
+            self._last_said = said
+        if code in REFUSING:
+            error = _RefusedError(f"The embedding server at {self._host} refused a request with {code}. See the log.")
+            error.code, error.is_too_long = code, is_too_long
             return error
+        if code in PASSING or code >= 500:
+            failure, wait = self._unavailable(f"answered {code}"), response.headers.get("Retry-After", "")
+            failure.code, failure.retry_after = code, float(wait) if wait.isdecimal() else float(code == 429)
+            return failure
         advice = "Check api_key" if code in (401, 403) else "Check url and model"
-        return ModelError(f"The embedding server at {self._host} answered {code}: {said} {advice} in [model_server].")
+        return ModelError(f"The embedding server at {self._host} answered {code}. {advice} in [model_server].")
 
     def _unavailable(self, problem: str) -> _UnavailableError:
         return _UnavailableError(f"The embedding server at {self._host} {problem}. It is tried again shortly.")

@@ -209,7 +209,7 @@ class Searcher:
             )
         is_held_back = self.models.is_held_back
         try:
-            embedder = self.models.embedder(
+            embedder = self.models.for_a_query(
                 snapshot.space, None if arguments.mode == "vector" else wait if ready and not is_held_back else 0
             )
         except ModelError as error:

@@ -149,6 +149,8 @@ class Index:
                 if not self.catalog.stored_format():
                     self.catalog.create()
         if self.catalog.stored_format() < FORMAT:
+            for outdated in self.folder.glob("vectors-*/copy.f32"):  # Until format 5. The table has the same vectors.
+                outdated.unlink(missing_ok=True)
             self.catalog.migrate()
 
     def _open_keywords(self) -> KeywordIndex:

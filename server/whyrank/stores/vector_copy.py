@@ -77,7 +77,7 @@ class VectorCopy:
     def replace(self, batches: Iterable[tuple[Slots, Floats]]) -> None:
         """By new files, since cutting short one that others have mapped would crash them."""
         drafts = [file.with_suffix(".draft") for file in self._files]
-        for outdated in [*drafts, drafts[0].with_name("copy.f32")]:  # The last is the copy of format 4.
+        for outdated in drafts:
             outdated.unlink(missing_ok=True)
         _write(drafts, batches)
         for draft, file in zip(drafts, self._files, strict=True):

@@ -63,6 +63,10 @@ class VectorTable:
         for start in range(0, len(slots), SLOTS_A_STATEMENT):
             self._table.delete(f"slot IN ({', '.join(map(str, slots[start : start + SLOTS_A_STATEMENT]))})")
 
+    @_with_clear_errors()
+    def slots(self) -> NDArray[np.int64]:
+        return np.asarray(self._table.search().select(["slot"]).limit(None).to_arrow()["slot"], np.int64)
+
     def scan(self) -> Iterator[tuple[list[int], NDArray[np.float32]]]:
         for batch in self._table.search().limit(None).to_batches(8192):
             yield batch["slot"].to_pylist(), batch["vector"].flatten().to_numpy().reshape(-1, self._dimensions)

@@ -54,7 +54,7 @@ class Sources:
             (_folder(at), globs) for at, globs in excludes if globs and (at in path.parents or at.is_relative_to(path))
         ]
         # Naming a path overrules an exclude that covers all of it.
-        named = _folder(path) if path.is_dir() else path.as_posix()
+        named = path.as_posix() if path.is_file() else _folder(path)  # A replica may lack it.
         rules = tuple(rule for rule in related if not Exclusion((rule,)).matches(named))
         prefixes = {inner: "" for inner in self.inside(path) if inner.origin == "config"}
         return [

@@ -54,9 +54,11 @@ def test_two_nodes_build_what_one_machine_does_though_a_worker_and_a_node_are_ki
     assert ingest.returncode == 0, complaints
     assert json.loads(printed) | {"job": ""} == expected | {"job": ""}
     assert contents(index) == contents(tmp_path / "local")
-    assert open_engine(index).search("page 7 by the river") == open_engine(tmp_path / "local").search(
-        "page 7 by the river"
-    )
+    for mode in ("keyword", "vector"):  # Ties go in the order of arrival.
+        spread, local = (
+            open_engine(each).search("page 7 by the river", mode=mode) for each in (index, tmp_path / "local")
+        )
+        assert [hit["score"] for hit in spread["results"]] == [hit["score"] for hit in local["results"]]
 
 
 @pytest.mark.parametrize("address", ["local", "ray://127.0.0.1:10001", "127.0.0.1:99999", "closed"])

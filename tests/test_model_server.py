@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from embedding_server import KEY, embedding_server, reference
-from support import MODEL, OTHER_MODEL, config_file, found, inline, prose, stored_bytes, wait_until
+from support import MODEL, OTHER_MODEL, catalog_rows, config_file, found, inline, prose, stored_bytes, wait_until
 from whyrank.errors import InvalidInputError, ModelError, ModelMismatchError
 from whyrank.models import server_runtime
 from whyrank.models.loading import ConnectingModel
@@ -60,7 +60,7 @@ def test_documents_go_in_batches_which_shrink_to_the_servers_limits(server, open
 
 
 @pytest.mark.parametrize("code", [400, 500])
-def test_a_text_that_it_refuses_holds_up_no_other_and_is_shown_to_no_caller(server, open_served, caplog, code):
+def test_a_text_that_it_refuses_holds_up_no_other_and_is_shown_to_no_caller(server, open_served, index, caplog, code):
     server.refusal, engine = code, open_served()
     job = engine.ingest(documents=inline({"secret": "A forbidden walnut."}) + NOTES)
     assert (job["state"], job["pending_vectors"]) == ("failed", 1) and "no vector for some" in job["error"]
@@ -68,6 +68,7 @@ def test_a_text_that_it_refuses_holds_up_no_other_and_is_shown_to_no_caller(serv
     assert engine.ingest(documents=inline({"late": "A zeppelin."}), source="other")["state"] == "done"
     assert "refused a request" in engine.search("forbidden soup")["notes"][1]
     assert lists(engine) == {"keyword", "vector"} and "walnut" not in str(engine.status())
+    wait_until(lambda: not catalog_rows(index, "SELECT * FROM unfiled"))
     engine.forget("secret")
     assert engine.ingest(documents=inline({"last": "A kettle."}))["state"] == "done"
 

@@ -1,4 +1,5 @@
 import json
+import locale
 import os
 import shutil
 import subprocess
@@ -8,7 +9,7 @@ from itertools import chain
 import numpy as np
 import pytest
 
-from support import MODEL, OTHER_MODEL, found, inline, prose
+from support import MODEL, OTHER_MODEL, found, inline, prose, wait_until
 from whyrank.errors import ModelMismatchError, UnknownModelError
 from whyrank.models.embedder import Embedder
 from whyrank.models.loading import LoadingModel
@@ -179,3 +180,9 @@ def test_a_model_that_changed_in_place_is_noticed_and_reindex_changes_its_width(
     assert "has changed since" in engine.search("walnut")["notes"][0]
     engine.reindex()
     assert engine.search("walnut")["results"][0]["ranks"] == {"keyword": 1, "vector": 1}
+
+
+def test_loading_a_model_never_changes_the_programs_locale():
+    loading, seen = [LoadingModel(MODEL) for _ in range(2)], {locale.setlocale(locale.LC_ALL)}
+    wait_until(lambda: seen.add(locale.setlocale(locale.LC_ALL)) or all(each.get(0) for each in loading))
+    assert len(seen) == 1

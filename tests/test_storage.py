@@ -12,7 +12,7 @@ import pytest
 from support import MODEL, OTHER_MODEL, WHYRANK, by_keyword, catalog_rows, found, inline, prose, wait_until, write_files
 from whyrank.access import OWNER, Caller
 from whyrank.errors import ClosedError, StorageError
-from whyrank.indexing import backlog, vectors, writer
+from whyrank.indexing import rounds, vectors, writer
 from whyrank.stores.keywords import KeywordIndex, KeywordRow
 from whyrank.stores.vector_table import VectorTable
 
@@ -141,8 +141,8 @@ def test_a_change_of_analysis_rebuilds_the_keywords(engine, index):
 
 def test_unchanged_text_is_never_embedded_again(engine, handbook, monkeypatch):
     engine.ingest(handbook)
-    stored, put = [], backlog.store_vectors
-    monkeypatch.setattr(backlog, "store_vectors", lambda *given: stored.extend(given[2]) or put(*given))
+    stored, put = [], rounds.store_vectors
+    monkeypatch.setattr(rounds, "store_vectors", lambda *given: stored.extend(given[2]) or put(*given))
     (handbook / "ops").rename(handbook / "moved")
     shutil.copy(handbook / "kitchen.txt", handbook / "copy.txt")
     with (handbook / "billing/refunds.md").open("a") as file:
@@ -154,7 +154,7 @@ def test_unchanged_text_is_never_embedded_again(engine, handbook, monkeypatch):
 def test_keywords_answer_while_vectors_are_pending(open_engine, handbook, monkeypatch):
     engine = open_engine(paths=handbook)
     engine.ingest()
-    monkeypatch.setattr("whyrank.indexing.backlog.Rounds.embed", lambda *ignored: False)
+    monkeypatch.setattr("whyrank.indexing.rounds.Rounds.embed", lambda *ignored: False)
     job = engine.ingest(documents=inline({"late": "A late invoice."}), wait=0)
     assert (job["state"], job["added"], job["pending_vectors"]) == ("running", 1, 1)
     reply = engine.explain_ranking("late invoice")

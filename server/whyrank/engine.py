@@ -150,7 +150,7 @@ class Engine:
         self._searcher = Searcher(self._index, self._models, self._reranking)
         self._fresh = FreshSearch(means, self._registry, self._connections, self._syncer, self._backlog, self._searcher)
         self.tokens = Tokens(self._index.catalog)
-        self._starting = threading.Lock()
+        self._starting, self._has_started = threading.Lock(), False
         self._watcher: Watcher | None = None
         self._scheduler: Scheduler | None = None
         self._cluster: tuple[Cluster, ClusterExtractor] | None = None
@@ -165,7 +165,7 @@ class Engine:
     def answers_at_once(self, options: Mapping[str, object]) -> bool:
         """Whether a search with these options waits for no source, model or reranker."""
         may_wait = options.get("max_age") or options.get("rerank") or options.get("mode") == "vector"
-        return not may_wait and self._index.is_served and self._fresh.leaves_sources_alone and self._searcher.is_warm
+        return not may_wait and self._has_started and self._fresh.leaves_sources_alone and self._searcher.is_warm
 
     def explain_ranking(
         self, query: str, target: str | None = None, *, caller: Caller = OWNER, **options: Any
@@ -300,7 +300,7 @@ class Engine:
     def start_serving(self) -> None:
         """Returns at once. From now on folders are watched, schedules run, and hybrid search never waits long."""
         with self._starting:
-            if self._index.is_served:
+            if self._has_started:
                 return
             self._index.is_served = True
             self._patience = self._patience._replace(model=SERVER_MODEL_WAIT)
@@ -312,13 +312,9 @@ class Engine:
                 self._reranking.start(space)
             self._backlog.expects_urgent_writes = self._config.has_remote_sources and not self.is_replica
             self._backlog.wake()
-            if self.is_replica:
-                return
-            parts = tuple(self._registry.folder_parts())
-            has_read_folders = self._jobs.start(OWNER, parts, SyncOptions()).has_read if parts else None
-            self._watcher = Watcher(self._index, self._registry, self._syncer, has_read_folders)
-            self._scheduler = Scheduler(self._index, self._registry, self._syncer) if self._config.sources else None
-            self._fresh.start_serving(has_read_folders)
+            if not self.is_replica:
+                self._follow_sources()
+            self._has_started = True
 
     def reindex(
         self, model: str | None = None, *, passage_tokens: int | None = None, progress: Progress = no_progress
@@ -415,6 +411,13 @@ class Engine:
 
     def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
         self.close()
+
+    def _follow_sources(self) -> None:
+        parts = tuple(self._registry.folder_parts())
+        has_read_folders = self._jobs.start(OWNER, parts, SyncOptions()).has_read if parts else None
+        self._fresh.start_serving(has_read_folders)
+        self._watcher = Watcher(self._index, self._registry, self._syncer, has_read_folders)
+        self._scheduler = Scheduler(self._index, self._registry, self._syncer) if self._config.sources else None
 
     def _joined(self, address: str) -> tuple[Cluster, ClusterExtractor]:
         with self._starting:

@@ -8,9 +8,9 @@ from contextlib import suppress
 
 from whyrank.access import Scope
 from whyrank.analysis.language import language_identifier
-from whyrank.errors import ClosedError, StorageError, WhyrankError
+from whyrank.errors import ClosedError, ModelError, StorageError, WhyrankError
 from whyrank.indexing.models import Models
-from whyrank.indexing.rounds import ROUND_SECONDS, Rounds
+from whyrank.indexing.rounds import REFUSED, ROUND_SECONDS, Rounds
 from whyrank.indexing.vectors import erase_unused_vectors, finish_upkeep, keep_up
 from whyrank.models.spec import PROBE
 from whyrank.process import return_freed_memory
@@ -37,6 +37,7 @@ class Backlog:
         self._moved = threading.Condition()
         self._thread = threading.Thread(target=self._work, name="whyrank-vectors", daemon=True)
         self._failure: tuple[float, WhyrankError] | None = None
+        self._last_logged = ""
         self._is_waiting_for_model = False
         self._idle_at: object = None
         self._caught_up_in: tuple[int, float] | None = None
@@ -100,12 +101,14 @@ class Backlog:
             self._woken.clear()
             started = time.monotonic()
             try:
-                pause = self._step()
+                pause = self._step(started)
             except Exception as error:
                 if not isinstance(error, WhyrankError):
                     log.exception("Making vectors failed.")
                 known = error if isinstance(error, WhyrankError) else StorageError(f"Cannot store vectors: {error}")
-                self._failure, pause = (started, known), IDLE_SECONDS
+                if isinstance(error, StorageError) and str(error) != self._last_logged:
+                    log.warning("%s", error)
+                self._failure, pause, self._last_logged = (started, known), IDLE_SECONDS, str(error)
             self._notify()
             if not self._index.closing.is_set():
                 self._woken.wait(pause)
@@ -114,14 +117,18 @@ class Backlog:
             if self._caught_up_in:
                 finish_upkeep(self._index, self._caught_up_in[0])
 
-    def _step(self) -> float:
+    def _step(self, started: float) -> float:
         """Returns how long to pause."""
         scope = self._scope()
         with self._index.catalog.read() as db:
-            space, moment = active_space(db), (read_state(db), scope)
-            if moment == self._idle_at:
+            space, aside = active_space(db), self._rounds.set_aside(db)
+            if (moment := (read_state(db), scope, aside)) == self._idle_at and not aside:
                 return IDLE_SECONDS
-            has_work = has_queued(db, space.id, scope)
+            has_work = has_queued(db, space.id, scope, aside)
+        if aside and not has_work:
+            self._failure = started, ModelError(REFUSED)
+        if moment == self._idle_at:
+            return IDLE_SECONDS
         if not has_work:
             self._rounds.release()
             self._caught_up_in = self._caught_up_in or (space.id, time.monotonic())

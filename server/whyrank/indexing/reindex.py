@@ -5,11 +5,11 @@ import time
 
 from whyrank.access import View
 from whyrank.arguments import PASSAGE_TOKENS
-from whyrank.errors import InvalidInputError
+from whyrank.errors import InvalidInputError, ModelError
 from whyrank.indexing.backlog import POLL_SECONDS
 from whyrank.indexing.models import Models, made_by, probe_of
 from whyrank.indexing.preparation import Prepared, prepare
-from whyrank.indexing.rounds import Rounds
+from whyrank.indexing.rounds import REFUSED, Rounds
 from whyrank.indexing.vectors import erase_unused_vectors, keep_up
 from whyrank.indexing.writer import rebuild_keywords, writing
 from whyrank.models.embedder import Embedder
@@ -19,7 +19,7 @@ from whyrank.stores.catalog import Db, as_json, bump
 from whyrank.stores.index import Index
 from whyrank.stores.selection import in_view
 from whyrank.stores.sources import all_sources, parse_readers
-from whyrank.stores.spaces import Space, all_spaces, count_queued
+from whyrank.stores.spaces import Space, all_spaces, count_queued, has_queued
 
 DOCUMENTS_A_BATCH = 200
 
@@ -81,6 +81,8 @@ def _fill_and_activate(index: Index, space: Space, embedder: Embedder, progress:
                     db.execute("DELETE FROM spaces WHERE id != ?", (space.id,))
                     db.execute("UPDATE spaces SET is_active = 1")
                     bump(db, "vector")
+                elif not has_queued(db, space.id, None, rounds.set_aside(db)):
+                    raise ModelError(REFUSED)
             most = max(most, left)
             progress("embedding", most - left, most)
             if not left:

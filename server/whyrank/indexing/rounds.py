@@ -10,7 +10,6 @@ from sqlite3 import Row
 import numpy as np
 
 from whyrank.access import Scope
-from whyrank.errors import ModelError
 from whyrank.indexing.preparation import text_to_embed
 from whyrank.indexing.vectors import store_vectors
 from whyrank.models.embedder import Embedder
@@ -53,15 +52,14 @@ class Rounds:
         self._store = ThreadPoolExecutor(1, thread_name_prefix="whyrank-store")
         self._storing: Future[None] | None = None
         self._being_stored: dict[int, bytes] = {}
-        self._set_aside: dict[int, float] = {}
-        """The slots that got no vector, and when to try each again."""
+        self._refused: dict[bytes, float] = {}
+        """The digests of the texts that got no vector, and when to try each again."""
         self.least_priority = 0.0
 
     def embed(self, space: Space, scope: Scope | None, embedder: Embedder) -> bool:
         """False if another process has the lease. A round's vectors are stored while the next round's are made."""
-        self._set_aside = {slot: until for slot, until in self._set_aside.items() if time.monotonic() < until}
         with self._index.catalog.read() as db:
-            rows = waiting_texts(db, space, scope, self._size, [*self._being_stored, *self._set_aside])
+            rows = waiting_texts(db, space, scope, self._size, [*self._being_stored, *self.set_aside(db)])
         if rows and not self._take_lease(max(self.least_priority, *(row["priority"] for row in rows))):
             self._finish_storing()
             return False
@@ -72,20 +70,21 @@ class Rounds:
             fitting = int(len(rows) * ROUND_SECONDS / max(time.monotonic() - started, 1e-3))
             self._size = max(FEWEST_A_ROUND, min(fitting, 4 * len(rows), MOST_A_ROUND))
             self._finish_storing()
-            is_made = np.isfinite(vectors).all(axis=1)
-            self._put_aside([row["slot"] for row in compress(rows, ~is_made)])
+            is_made = np.isfinite(vectors[:, 0])
+            self._put_aside(compress(rows, ~is_made))
             self._being_stored = {row["slot"]: row["digest"] for row in compress(rows, is_made)}
             self._storing = self._store.submit(
                 store_vectors, self._index, space, [*self._being_stored.items()], vectors[is_made]
             )
         if is_last:
             self._finish_storing()
-        if not rows and self._set_aside:
-            with self._index.catalog.read() as db:
-                waiting = {row["slot"] for row in waiting_texts(db, space, scope, len(self._set_aside) + 1)}
-            if waiting and waiting <= self._set_aside.keys():
-                raise ModelError(REFUSED)
         return True
+
+    def set_aside(self, db: Db) -> list[int]:
+        """The slots that are not tried for now."""
+        self._refused = {digest: until for digest, until in self._refused.items() if time.monotonic() < until}
+        found = (db.execute("SELECT slot FROM slots WHERE digest = ?", (digest,)) for digest in self._refused)
+        return [slot for rows in found for (slot,) in rows]
 
     def release(self) -> None:
         try:
@@ -96,12 +95,12 @@ class Rounds:
                     db.execute("UPDATE state SET lease_holder = NULL WHERE lease_holder = ?", (self._index.process,))
                 self._has_lease = False
 
-    def _put_aside(self, slots: list[int]) -> None:
-        for slot in slots:
-            self._set_aside[slot] = time.monotonic() + SET_ASIDE_SECONDS
+    def _put_aside(self, rows: Iterable[Row]) -> None:
+        for row in rows:
+            self._refused[row["digest"]] = time.monotonic() + SET_ASIDE_SECONDS
             with self._index.catalog.read() as db:
                 keys = "SELECT key FROM passages JOIN documents AS d ON d.id = document WHERE slot = ? LIMIT 1"
-                for (key,) in db.execute(keys, (slot,)).fetchall():
+                for (key,) in db.execute(keys, (row["slot"],)).fetchall():
                     log.warning("The model gives no vector for a passage of %r.", key)
 
     def _finish_storing(self) -> None:

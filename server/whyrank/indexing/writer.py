@@ -13,6 +13,8 @@ from whyrank.stores.index import Index
 from whyrank.stores.keywords import KeywordRow
 
 LEAST_DEAD_PASSAGES = 1000
+SMALL_WRITE = 100
+"""In passages. A search may be waiting for one, so it gives way to none."""
 
 
 @contextmanager
@@ -88,6 +90,7 @@ def _rows(index: Index, db: Db, condition: str) -> Iterator[KeywordRow]:
         "SELECT p.id, p.document, p.source, d.audience, d.language, d.key, p.context, p.text"
         f" FROM passages AS p JOIN documents AS d ON d.id = p.document WHERE {condition} ORDER BY p.id"
     )
-    for passage, document, source, audience, language, *texts in rows:
-        index.right_of_way.give()
+    for done, (passage, document, source, audience, language, *texts) in enumerate(rows):
+        if done > SMALL_WRITE:
+            index.right_of_way.give()
         yield KeywordRow(passage, document, source, audience, language, index_terms("\n".join(texts), language))

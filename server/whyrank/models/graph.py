@@ -1,9 +1,13 @@
 """A compiled OpenVINO graph, and the padded batches that it takes."""
 
+import hashlib
 import math
 import os
+import secrets
 import sys
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -33,9 +37,10 @@ class Graph:
         settings: dict[str, object] = {"ENABLE_CPU_PINNING": False, "INFERENCE_NUM_THREADS": cores}
         settings |= {"PERFORMANCE_HINT": "THROUGHPUT", "NUM_STREAMS": streams} if streams > 1 else {}
         settings |= {"INFERENCE_PRECISION_HINT": "f32"} if is_precise else {}
-        if file.name != GRAPH_FILE:  # Compiling these takes seconds. What is kept of it refers to the weights.
-            settings |= {"CACHE_DIR": str(file.parent / "compiled"), "CACHE_MODE": "OPTIMIZE_SIZE"}
-        self._model = import_openvino().Core().compile_model(file, "CPU", settings)
+        core = import_openvino().Core()
+        self._model = (
+            core.compile_model(file, "CPU", settings) if file.name == GRAPH_FILE else _kept(core, file, settings)
+        )
         self._as_tensor = import_openvino().Tensor
         self._idle_requests: list[Any] = []
 
@@ -50,6 +55,23 @@ class Graph:
         outputs = np.array(request.get_output_tensor(0).data, np.float32)
         self._idle_requests.append(request)
         return outputs
+
+
+def _kept(core: Any, file: Path, settings: dict[str, object]) -> Any:
+    """Compiling integers takes seconds. OpenVINO's own cache would switch the whole process to the C locale."""
+    cpu = [core.get_property("CPU", name) for name in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]
+    identity = [file.name, settings.get("INFERENCE_PRECISION_HINT"), import_openvino().get_version(), cpu]
+    kept = file.parent / "compiled" / hashlib.sha256(repr(identity).encode()).hexdigest()[:16]
+    settings = settings | {"CACHE_MODE": "OPTIMIZE_SIZE"}  # What is kept then only refers to the weights.
+    with_weights = settings | {"WEIGHTS_PATH": str(file.with_suffix(".bin"))}
+    with suppress(OSError, RuntimeError):
+        return core.import_model(BytesIO(kept.read_bytes()), "CPU", with_weights)
+    compiled = core.compile_model(file, "CPU", settings).export_model()
+    with suppress(OSError):  # The cache folder may be read-only.
+        kept.parent.mkdir(exist_ok=True)
+        (draft := kept.with_suffix(f".{secrets.token_hex(4)}")).write_bytes(compiled.getvalue())
+        draft.replace(kept)
+    return core.import_model(compiled, "CPU", with_weights)
 
 
 def padded(rows: Sequence[Sequence[int]], filler: int, window: int, step: int = LENGTH_STEP) -> NDArray[np.int64]:

@@ -4,7 +4,6 @@ import platform
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Literal, TypeAlias, get_args
@@ -30,6 +29,7 @@ from whyrank.models.graph import (
 )
 from whyrank.models.spec import PROBE, SAME_VECTOR, SHORT_PROBE, ModelSpec, Role
 from whyrank.process import at_low_priority, return_freed_memory
+from whyrank.text import single_line
 
 QUERY_STEP = 16
 """A change of shape from one query to the next costs more than this padding does."""
@@ -72,12 +72,13 @@ class OpenVinoRuntime:
         return [encoding.ids for encoding in self._tokenizer.result().encode_batch_fast(texts)]
 
     def run(self, batches: list[list[Piece]], role: Role) -> Vectors:
+        is_precise = self._overflows
         if role == "query":
             vectors = np.concatenate([self._run_query(piece) for batch in batches for piece in batch])
         else:
             self._batches_run += len(batches)
             vectors = np.concatenate(list(self._streams.map(self._graph("document").run, map(self._padded, batches))))
-        if self._overflows or np.isfinite(vectors).all():
+        if is_precise or np.isfinite(vectors).all():
             return vectors
         self._overflows, self._graphs = True, {}
         return self.run(batches, role)
@@ -108,29 +109,24 @@ class OpenVinoRuntime:
         file = SHORT_GRAPH_FILE if job == "short query" else INTEGER_GRAPH_FILE if self.is_in_integers else GRAPH_FILE
         streams = (self._cores or MOST_STREAMS) if job == "document" else 1
         may_halve = not self._overflows and (job == "document" or not self.is_in_integers)
+        problem = "gives wrong vectors"
         for is_precise in (False, True) if may_halve else (True,):
-            with suppress(RuntimeError):
+            try:
                 graph = Graph(self._folder / file, streams=streams, is_precise=is_precise, cores=self._cores)
                 if self._gives_the_probe(graph, job):
                     return graph
-        raise ModelError(
-            f"The export of {self._spec.name} gives wrong vectors. Delete {self._folder} to have it made again."
-        )
+            except RuntimeError as error:
+                problem = f"cannot be run ({single_line(str(error))[-200:]})"
+        raise ModelError(f"The export of {self._spec.name} {problem}. Delete {self._folder} and restart whyrank.")
 
     def _gives_the_probe(self, graph: Graph, job: Job) -> bool:
-        spec = self._spec
+        spec, step = self._spec, SHORT_TOKENS if job == "short query" else LENGTH_STEP
         if job == "short query":
-            (ids,), expected, step = (
-                self.tokenize([spec.prompts["query"] + SHORT_PROBE]),
-                spec.short_probe,
-                SHORT_TOKENS,
-            )
-            if (
-                len(ids) > SHORT_TOKENS
-            ):  # With such a prompt hardly a query is short, so only the integers are in doubt.
+            (ids,), expected = self.tokenize([spec.prompts["query"] + SHORT_PROBE]), spec.short_probe
+            if len(ids) > step:  # With such a prompt hardly a query is short, so only the integers are in doubt.
                 return bool(self._graph("query"))
         else:
-            (ids,), expected, step = self.tokenize([spec.prompts["document"] + PROBE]), spec.probe, LENGTH_STEP
+            (ids,), expected = self.tokenize([spec.prompts["document"] + PROBE]), spec.probe
         (vector,) = unit(graph.run(self._padded([Piece("", ids[: spec.window])], step)))
         return bool(vector @ np.asarray(expected) >= SAME_VECTOR)
 

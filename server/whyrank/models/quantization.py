@@ -4,6 +4,7 @@ No scale depends on another text of the batch, so a vector still depends on its 
 """
 
 import filecmp
+import shutil
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
@@ -43,6 +44,7 @@ def quantize(folder: Path, examples: Iterable[list[NDArray[np.int64]]]) -> None:
 
 
 def discard_integers(folder: Path) -> None:
+    shutil.rmtree(folder / "compiled", ignore_errors=True)
     for name in (SHORT_GRAPH_FILE, INTEGER_GRAPH_FILE):
         for suffix in (".xml", ".bin"):
             with suppress(OSError):  # Windows keeps the weights while they are mapped.

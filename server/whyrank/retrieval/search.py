@@ -90,13 +90,14 @@ class Searcher:
     @contextmanager
     def reading(self) -> Iterator[tuple[Db, Snapshot]]:
         """One picture of the index, after mending what a crash or a lost file left."""
-        with self._index.right_of_way.taken(), self._index.catalog.read() as db:
+        with self._index.catalog.read() as db:
             state = read_state(db)
             was_behind = catch_up_keywords(self._index, state)
-            snapshot = self._snapshots.of(db, state)
-            if not self._restored_vectors(snapshot) and not was_behind:
-                yield db, snapshot
-                return
+            with self._index.right_of_way.taken():
+                snapshot = self._snapshots.of(db, state)
+                if not self._restored_vectors(snapshot) and not was_behind:
+                    yield db, snapshot
+                    return
         with self._index.catalog.read() as db:
             yield db, self._snapshots.of(db, read_state(db))
 

@@ -1,6 +1,7 @@
 """The catalog's side of the vectors: which model made them, and which are still to come."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 
 from whyrank.access import Scope
 from whyrank.replies import Tuning
-from whyrank.stores.catalog import Db, bump, integer_columns
+from whyrank.stores.catalog import Db, as_json, bump, integer_columns
 from whyrank.stores.selection import Sql, in_scope
 
 FLOAT_BYTES = 4
@@ -58,9 +59,10 @@ def queued_passages(space: int, scope: Scope | None) -> Sql:
     )
 
 
-def has_queued(db: Db, space: int, scope: Scope) -> bool:
+def has_queued(db: Db, space: int, scope: Scope | None, but: Iterable[int] = ()) -> bool:
     queued = queued_passages(space, scope)
-    return db.execute(f"SELECT 1 {queued.text} LIMIT 1", queued.parameters).fetchone() is not None
+    query = f"SELECT 1 {queued.text} AND q.slot NOT IN (SELECT value FROM json_each(?)) LIMIT 1"
+    return db.execute(query, (*queued.parameters, as_json(but))).fetchone() is not None
 
 
 def count_queued(db: Db, space: int, scope: Scope | None) -> int:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from filelock import FileLock
 from numpy.typing import NDArray
 
 from whyrank.errors import StorageError
@@ -32,7 +33,10 @@ def _with_clear_errors() -> Iterator[None]:
 
 
 class VectorTable:
-    """Writers hold the vector lock, since LanceDB does not keep keys unique between two of them."""
+    """Writers hold the vector lock, since LanceDB does not keep keys unique between two of them.
+
+    A lock of its own covers the worker that is still writing when the holder of that lock is killed.
+    """
 
     @_with_clear_errors()
     def __init__(self, folder: Path, dimensions: int) -> None:
@@ -40,7 +44,7 @@ class VectorTable:
         import lancedb  # Takes most of a second, which a search over the mapped copy never spends.
         import pyarrow
 
-        self._arrow = pyarrow
+        self._arrow, self._writing = pyarrow, FileLock(folder / "table.lock")
         self._dimensions = dimensions
         self._schema = pyarrow.schema(
             [("slot", pyarrow.int64()), ("vector", pyarrow.list_(pyarrow.float32(), dimensions))]
@@ -56,12 +60,14 @@ class VectorTable:
     def put(self, slots: NDArray[np.int64], vectors: NDArray[np.float32]) -> None:
         column = self._arrow.FixedSizeListArray.from_arrays(vectors.reshape(-1), self._dimensions)
         rows = self._arrow.table([self._arrow.array(slots, self._arrow.int64()), column], schema=self._schema)
-        self._table.merge_insert("slot").when_matched_update_all().when_not_matched_insert_all().execute(rows)
+        with self._writing:
+            self._table.merge_insert("slot").when_matched_update_all().when_not_matched_insert_all().execute(rows)
 
     @_with_clear_errors()
     def delete(self, slots: Sequence[int]) -> None:
         for start in range(0, len(slots), SLOTS_A_STATEMENT):
-            self._table.delete(f"slot IN ({', '.join(map(str, slots[start : start + SLOTS_A_STATEMENT]))})")
+            with self._writing:
+                self._table.delete(f"slot IN ({', '.join(map(str, slots[start : start + SLOTS_A_STATEMENT]))})")
 
     @_with_clear_errors()
     def slots(self) -> NDArray[np.int64]:
@@ -83,9 +89,11 @@ class VectorTable:
         """On unit vectors distance orders as the cosine does, and it fills the partitions more evenly."""
         from lancedb.index import IvfRq
 
-        self._table.create_index("vector", config=IvfRq("l2", target_partition_size=ROWS_A_PARTITION), replace=True)
+        with self._writing:
+            self._table.create_index("vector", config=IvfRq("l2", target_partition_size=ROWS_A_PARTITION), replace=True)
 
     @_with_clear_errors()
     def compact(self) -> None:
         """Also brings new rows into the index. Old versions go at once, which may fail a search under way."""
-        self._table.optimize(cleanup_older_than=timedelta(milliseconds=1))
+        with self._writing:
+            self._table.optimize(cleanup_older_than=timedelta(milliseconds=1))

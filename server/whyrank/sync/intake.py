@@ -89,7 +89,7 @@ class Intake:
             self._finish()
 
     def _take(self, item: Found | Checkpoint) -> None:
-        self._index.right_of_way.give()
+        self._give_way()
         if self._index.closing.is_set():
             raise ClosedError("whyrank closed during the sync. The next one goes on from here.")
         if isinstance(item, Checkpoint):
@@ -112,6 +112,10 @@ class Intake:
             is_full = len(self._batch) >= self._batch_limit or self._characters >= BATCH_CHARACTERS
             if is_full or time.monotonic() - self._batch_began > BATCH_SECONDS:
                 self._write()
+
+    def _give_way(self) -> None:
+        if self._has_lock:  # Otherwise a search is waiting for this very work.
+            self._index.right_of_way.give()
 
     def _take_document(self, item: Entry | Document | File) -> None:
         if item.id in self._forgotten:
@@ -234,7 +238,7 @@ class Intake:
                 return
             forgotten = self._read_forgotten(db)
             for key, item in self._batch.items():
-                self._index.right_of_way.give()
+                self._give_way()
                 if not self._may_write(db, key):
                     continue
                 if isinstance(item, Skipped):

@@ -28,6 +28,12 @@ def lower_priority() -> None:
             os.setpriority(os.PRIO_PROCESS, thread, max(os.getpriority(os.PRIO_PROCESS, thread), BACKGROUND_NICENESS))
 
 
+def drop_from_cache(descriptor: int) -> None:
+    """A file just written is cached in blocks of 2 MB, and a mapping that reads one row would hold its whole block."""
+    if sys.platform == "linux":
+        os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 def return_freed_memory() -> None:
     """glibc keeps what was freed in the middle of a heap, which after loading a model is a fifth of the process."""
     if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):

@@ -3,6 +3,7 @@
 Usage: python -m whyrank.models.preparation model|reranker NAME FOLDER [--with-parent]
 """
 
+import gc
 import os
 import random
 import sys
@@ -38,6 +39,7 @@ from whyrank.models.spec import (
     Spec,
 )
 from whyrank.models.torch_runtime import TorchRuntime, load_reference
+from whyrank.process import drop_from_cache
 
 WIDEST_WINDOW = 2048
 """Attention's cost grows with the square of the length, so longer texts go in pieces whatever the model allows."""
@@ -64,6 +66,11 @@ def prepare(kind: Kind, name: str, folder: Path) -> None:
     except Exception:  # Whatever the cause, the model still runs on sentence-transformers.
         (folder / "export-failure.txt").write_text(traceback.format_exc(), "utf-8")
         spec = replace(spec, is_exported=False)
+    gc.collect()  # Of the graphs that still map the weights.
+    for file in (*folder.glob("*.bin"), *folder.glob("*.xml"), *folder.glob("*.json")):
+        with file.open("r+b") as written:
+            os.fsync(written.fileno())
+            drop_from_cache(written.fileno())
     spec.save(folder)
 
 

@@ -1,17 +1,33 @@
 """nDCG@10 of each list and each fusion, as `whyrank eval` measures it, for several collections."""
 
+import tempfile
+from pathlib import Path
+
 import numpy as np
 
+import common
 from common import command_line, header, opened, row
 from whyrank.evaluation.compare import measure
 from whyrank.evaluation.metrics import NDCG
+from whyrank.models import openvino_runtime
+from whyrank.models.graph import Graph
 from whyrank.records import no_progress
+
+
+def use_floats():
+    scratch = tempfile.TemporaryDirectory()
+    common.collection_index = lambda folder, model: Path(scratch.name, folder.name)
+    openvino_runtime.HAS_INTEGER_KERNELS = False
+    openvino_runtime.Graph = lambda file, **options: Graph(file, **options | {"is_precise": True})
 
 
 def main():
     parser = command_line(__doc__)
     parser.add_argument("--reranker", help="compare auto with and without this cross-encoder")
+    parser.add_argument("--floats", action="store_true", help="run the model in 32-bit floats, in a scratch index")
     arguments = parser.parse_args()
+    if arguments.floats:
+        use_floats()
     names = ["auto", "rerank"] if arguments.reranker else ["keyword", "vector", "rrf", "convex", "auto"]
     header("Collection", "Queries", *names, "p50 ms")
     table = []

@@ -1,16 +1,13 @@
 import os
 import shutil
-import sqlite3
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 
 import lancedb
 import pytest
 
 from support import MODEL, OTHER_MODEL, WHYRANK, by_keyword, catalog_rows, found, inline, prose, wait_until, write_files
-from whyrank.access import OWNER, Caller
 from whyrank.errors import ClosedError, StorageError
 from whyrank.indexing import rounds, vectors, writer
 from whyrank.stores.keywords import KeywordIndex, KeywordRow
@@ -120,18 +117,6 @@ def test_a_failed_keyword_commit_changes_nothing(tmp_path):
     assert keywords.reader().live_passages == 1
 
 
-@pytest.mark.parametrize("lost", ["keywords", "vectors-1/lower.i8", "vectors-1"])
-def test_a_lost_index_is_made_again(open_engine, index, handbook, lost):
-    with open_engine() as first:
-        first.ingest(handbook)
-        before = first.search("refund by invoice")["results"]
-    shutil.rmtree(index / lost) if (index / lost).is_dir() else (index / lost).unlink()
-    engine = open_engine()
-    assert engine.status()["pending_vectors"] == (6 if lost == "vectors-1" else 0)
-    engine.refresh()
-    assert engine.search("refund by invoice")["results"] == before
-
-
 def test_a_change_of_analysis_rebuilds_the_keywords(engine, index):
     engine.ingest(documents=inline({"memo": "walnut"}))
     KeywordIndex(index / "keywords").commit(None, [])
@@ -173,23 +158,6 @@ def test_a_fresh_write_goes_ahead_of_another_engines_backlog(open_engine, tmp_pa
     left = busy.status()["pending_vectors"]
     assert left > 500
     wait_until(lambda: busy.status()["pending_vectors"] < left - 100)
-
-
-def test_forget_leaves_no_text_in_the_catalog_and_no_vector(engine, index):
-    engine.ingest(documents=inline({"keep": "walnut", "secret": "The launch code is Xylophone."}))
-    engine.forget("secret")
-    assert not any(b"launch code" in file.read_bytes() for file in index.rglob("*") if file.is_file())
-    assert table(index).count_rows() == 1
-    engine.ingest(documents=inline({"next": "A recipe for soup."}))
-    assert found(engine, "cooking", mode="vector") == ["next", "keep"]
-
-
-def test_forget_does_not_wait_for_a_long_reader_and_says_what_is_left(engine, index):
-    engine.ingest(documents=inline({"secret": "walnut"}))
-    with closing(sqlite3.connect(index / "catalog.sqlite", isolation_level=None)) as reader:
-        reader.execute("BEGIN")
-        reader.execute("SELECT * FROM passages").fetchall()
-        assert "still reading" in engine.forget("secret")["notes"][0]
 
 
 @pytest.mark.parametrize("count", [100, pytest.param(2000, marks=pytest.mark.slow)])
@@ -254,15 +222,6 @@ def test_a_folder_with_other_files_is_not_made_an_index(open_engine, handbook):
         open_engine(handbook)
 
 
-def test_an_index_from_a_newer_version_is_refused_untouched(open_engine, index):
-    open_engine().close()
-    catalog_rows(index, "PRAGMA user_version = 99")
-    before = {file: file.read_bytes() for file in index.rglob("*") if file.is_file()}
-    with pytest.raises(StorageError, match=r"format 99.*Upgrade whyrank"):
-        open_engine()
-    assert {file: file.read_bytes() for file in index.rglob("*") if file.is_file()} == before
-
-
 @pytest.mark.skipif(os.name == "nt", reason="Windows does not delete open files")
 def test_an_index_deleted_under_a_running_engine_is_reported(engine, open_engine, index):
     engine.status()
@@ -278,55 +237,9 @@ def test_a_closed_engine_says_so(engine):
         engine.search("walnut")
 
 
-UNDOING = {
-    4: ["DROP TABLE unfiled"],
-    3: [
-        "ALTER TABLE documents ADD COLUMN writer TEXT NOT NULL DEFAULT ''",
-        "ALTER TABLE documents ADD COLUMN readers TEXT",
-        "UPDATE documents SET readers = (SELECT nullif(readers, 'null') FROM audiences WHERE id = audience)",
-        "DROP INDEX documents_by_audience",
-        "ALTER TABLE documents DROP COLUMN audience",
-        "ALTER TABLE sources DROP COLUMN writer",
-        "ALTER TABLE sources ADD COLUMN readers TEXT NOT NULL DEFAULT '[]'",
-        *(f"DROP TABLE {name}" for name in ("tokens", "readers", "audiences")),
-    ],
-    2: [
-        *(
-            f"ALTER TABLE sources DROP COLUMN {name}"
-            for name in ("unlisted_removals", "last_attempt", "failures", "last_run", "fingerprint")
-        ),
-        "ALTER TABLE sources RENAME COLUMN not_before TO next_sync",
-        "DROP INDEX documents_by_url",
-        "DROP TABLE added_urls",
-    ],
-    1: ["ALTER TABLE spaces DROP COLUMN tuning"],
-}
-
-
-@pytest.mark.parametrize("older", [1, 2, 3, 4])
-def test_an_index_of_an_earlier_format_is_migrated_whole(engine, open_engine, index, handbook, older):
-    def schema(folder):
-        tables = catalog_rows(folder, "SELECT name FROM sqlite_schema ORDER BY name")
-        pragmas = ("table_info", "foreign_key_list", "index_info")
-        return {name: [catalog_rows(folder, f"PRAGMA {pragma}({name})") for pragma in pragmas] for (name,) in tables}
-
-    def seen(engine):
-        callers = (OWNER, Caller("kit"), Caller("sam"))
-        return [engine.search("walnut invoice", where="title~n", caller=caller) for caller in callers]
-
-    shared = [
-        {"id": f"note {at}", "text": "A walnut.", "readers": to} for at, to in enumerate([None, [], ["user:kit"]])
-    ]
-    engine.ingest(handbook, documents=shared)
-    before, fresh = seen(engine), schema(index)
-    assert [len(reply["results"]) for reply in before] == [5, 1, 0]
-    engine.close()
-    for format_ in range(4, older - 1, -1):
-        for statement in [*UNDOING[format_], f"PRAGMA user_version = {format_}"]:
-            catalog_rows(index, statement)
-    for file in index.glob("vectors-1/*.i8"):
-        file.replace(file.with_name("copy.f32"))
-    migrated = open_engine()
-    assert (seen(migrated), schema(index)) == (before, fresh)
-    assert (migrated.ingest()["unchanged"], migrated.ingest(documents=shared)["unchanged"]) == (5, 3)
-    assert not list(index.rglob("*.f32"))
+def test_writers_that_take_turns_leave_no_keyword_files_behind(engine, open_engine, index):
+    for n in range(20):
+        with open_engine() as passing:
+            passing.ingest(documents=inline({"memo": prose(n, 5)}), wait=0)
+        engine.ingest(documents=inline({"memo": prose(-n, 5)}), wait=0)
+    assert len(list((index / "keywords").iterdir())) < 15

@@ -196,6 +196,7 @@ class Engine:
             view = self._view(db, caller)
             jobs = self._jobs.replies(db, view, arguments.job)
             notes = source_notes(db, view) + self._models.problems()
+            notes += self._index.repairs.copy() if caller.is_owner else []
             return status(db, snapshot, view, self._config, self._models.name_for(snapshot.space), jobs, notes)
 
     def sources(self, *, caller: Caller = OWNER) -> list[SourceStatus]:

@@ -25,6 +25,10 @@ class StorageError(WhyrankError):
     """The index cannot be opened, read or written."""
 
 
+class DamagedError(StorageError):
+    """A part of the index that can be made again cannot be read."""
+
+
 class SourceError(WhyrankError):
     """A source cannot be read. What was indexed from it stays."""
 

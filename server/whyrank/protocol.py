@@ -37,7 +37,7 @@ class Context:
 
     config_folder: Path
     own_folder: Path
-    """For its own files, inside the index. It may not exist yet, and goes when the source is forgotten."""
+    """For its own files, inside the index. It may not exist, and is deleted between syncs to erase text."""
     closing: threading.Event = field(default_factory=threading.Event)
     version_of: Callable[[str], str] = lambda id_: ""
     """The version under which this id was last indexed or skipped."""

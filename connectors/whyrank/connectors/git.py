@@ -62,6 +62,9 @@ class GitConnector(Connector):
         yield Checkpoint(self._commit)
 
     def changes(self, cursor: str) -> Iterator[Found | Checkpoint]:
+        if self.settings.url and not (self._copy() / "shallow").exists() and self._remote_head() == cursor:
+            yield Checkpoint(cursor)  # The copy was erased, and is not needed yet.
+            return
         self._update()
         if cursor != self._commit:
             if self._git("cat-file", "--batch-check", given=f"{cursor}\n".encode()).endswith(b"missing\n"):
@@ -100,6 +103,10 @@ class GitConnector(Connector):
         elif self._copy() and not self._git("ls-remote", "source", self.settings.branch):
             raise SourceError(f"The repository has no branch {self.settings.branch}. Check the key branch.")
         return f"It has {self.settings.branch}."
+
+    def _remote_head(self) -> str | None:
+        lines = self._git("ls-remote", "source", self.settings.branch).decode(errors="replace").splitlines()
+        return lines[0].split()[0] if len(lines) == 1 else None
 
     def _entry(self, raw_path: bytes, mode: str, blob: str) -> Entry | Skipped:
         path = raw_path.decode(errors="replace")

@@ -34,7 +34,7 @@ from whyrank.engine import Engine, check
 from whyrank.errors import InvalidInputError, ModelError, WhyrankError, choices
 from whyrank.filters import parse_condition
 from whyrank.paths import resolve_path
-from whyrank.replies import counted, to_json
+from whyrank.replies import counted
 
 LOG_FORMAT = "whyrank: %(message)s"
 SWITCH_SECONDS = 0.0002
@@ -47,7 +47,8 @@ def run() -> NoReturn:
     sys.setswitchinterval(SWITCH_SECONDS)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="replace")
-    logging.basicConfig(format=LOG_FORMAT)
+    logging.basicConfig()
+    _hide_in_logs(str)
     _on_stop_signals(_interrupt)
     code = main(sys.argv[1:])
     # Everything is committed, and unloading the native libraries takes longer than a search.
@@ -155,7 +156,7 @@ def _token(namespace: Namespace) -> None:
     action, name = namespace.action, namespace.name
     if (name is None) != (action == "list") or (action != "add" and (namespace.group or namespace.write)):
         raise InvalidInputError("Write token add NAME [--group G]... [--write], token list, or token revoke NAME.")
-    with Engine(namespace.index, config=namespace.config, check_model=False) as engine:
+    with Engine(namespace.index, config=namespace.config, check_model=False, must_exist=action != "add") as engine:
         if action == "add":
             token = engine.tokens.add(name, namespace.group, write=namespace.write)
             _print(namespace, {"name": name, "token": token}, [token])
@@ -223,6 +224,7 @@ def _check(namespace: Namespace) -> None:
 
 def _reindex(namespace: Namespace) -> None:
     with Engine(namespace.index, config=namespace.config, check_model=False) as engine, progress_bar() as progress:
+        _hide_in_logs(engine.hide_secrets)
         reply = engine.reindex(namespace.model, passage_tokens=namespace.passage_tokens, progress=progress)
     size = f"{counted(reply['passages'], 'passage')} of up to {reply['passage_tokens']} tokens"
     _print(namespace, reply, [render.one_line(f"Reindexed {size} with {reply['model']}.")])
@@ -302,7 +304,7 @@ def _hide_in_logs(hide: Callable[[str], str]) -> None:
 
     class Hiding(logging.Formatter):
         def format(self, record: logging.LogRecord) -> str:
-            return hide(super().format(record))
+            return render.harmless(hide(super().format(record)))
 
     for handler in logging.getLogger().handlers:
         handler.setFormatter(Hiding(LOG_FORMAT))
@@ -338,7 +340,7 @@ def _read_documents(file: str) -> Any:
 
 
 def _print(namespace: Namespace, reply: object, lines: Iterable[str]) -> None:
-    print(to_json(reply) if namespace.json else "\n".join(lines), flush=True)
+    print(render.harmless_json(reply) if namespace.json else "\n".join(lines), flush=True)
 
 
 COMMANDS: dict[str, Callable[[Namespace], None]] = {

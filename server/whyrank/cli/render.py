@@ -31,6 +31,11 @@ def harmless(text: str) -> str:
     return CONTROL.sub("\ufffd", text)
 
 
+def harmless_json(reply: object) -> str:
+    """The same value. JSON itself lets the control codes from 0x7f on pass."""
+    return CONTROL.sub(lambda code: f"\\u{ord(code[0]):04x}", to_json(reply))
+
+
 def one_line(text: str) -> str:
     return harmless(" ".join(text.splitlines()))
 

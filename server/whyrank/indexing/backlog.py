@@ -9,6 +9,7 @@ from contextlib import suppress
 from whyrank.access import Scope
 from whyrank.analysis.language import language_identifier
 from whyrank.errors import ClosedError, ModelError, StorageError, WhyrankError
+from whyrank.indexing.erasure import erase_if_due, today
 from whyrank.indexing.models import Models
 from whyrank.indexing.rounds import REFUSED, ROUND_SECONDS, Rounds
 from whyrank.indexing.vectors import erase_unused_vectors, finish_upkeep, keep_up
@@ -122,7 +123,7 @@ class Backlog:
         scope = self._scope()
         with self._index.catalog.read() as db:
             space, aside = active_space(db), self._rounds.set_aside(db)
-            if (moment := (read_state(db), scope, aside)) == self._idle_at and not aside:
+            if (moment := (read_state(db), scope, aside, today())) == self._idle_at and not aside:
                 return IDLE_SECONDS
             has_work = has_queued(db, space.id, scope, aside)
         if aside and not has_work:
@@ -137,6 +138,8 @@ class Backlog:
             erase_unused_vectors(self._index)
             keep_up(self._index, space.id, is_idle=True)
             self._caught_up_in = None
+            if self._index.is_served:
+                erase_if_due(self._index)
             self._models.rest()
             return_freed_memory()
             if self.expects_urgent_writes and space.model:

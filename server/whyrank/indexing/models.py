@@ -10,7 +10,7 @@ from whyrank.errors import ClosedError, ModelError, ModelMismatchError
 from whyrank.model_server import SERVED
 from whyrank.models.embedder import Embedder
 from whyrank.models.loading import ConnectingModel, LoadingModel
-from whyrank.models.spec import DEFAULT_MODEL, SAME_VECTOR, ModelSpec, canonical_name, prepared_folder
+from whyrank.models.spec import DEFAULT_MODEL, SAME_VECTOR, SPEC_FILE, canonical_name, prepared_folder
 from whyrank.stores.catalog import bump
 from whyrank.stores.index import Index
 from whyrank.stores.spaces import Space, active_space, find_space
@@ -95,7 +95,7 @@ class Models:
         """Whether the index's model can be loaded without a download or an export."""
         with self._index.catalog.read() as db:
             name = self.name_for(active_space(db))
-        return name.startswith(SERVED) or ModelSpec.load(prepared_folder(name)) is not None
+        return name.startswith(SERVED) or (prepared_folder(name) / SPEC_FILE).exists()
 
     @property
     def is_at_hand(self) -> bool:

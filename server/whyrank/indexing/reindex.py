@@ -7,10 +7,11 @@ from whyrank.access import View
 from whyrank.arguments import PASSAGE_TOKENS
 from whyrank.errors import InvalidInputError, ModelError
 from whyrank.indexing.backlog import POLL_SECONDS
+from whyrank.indexing.erasure import erase_all_traces
 from whyrank.indexing.models import Models, made_by, probe_of
 from whyrank.indexing.preparation import Prepared, prepare
 from whyrank.indexing.rounds import REFUSED, Rounds
-from whyrank.indexing.vectors import erase_unused_vectors, keep_up
+from whyrank.indexing.vectors import keep_up
 from whyrank.indexing.writer import rebuild_keywords, writing
 from whyrank.models.embedder import Embedder
 from whyrank.models.spec import canonical_name
@@ -42,9 +43,7 @@ def reindex(index: Index, models: Models, model: str | None, passage_tokens: int
         space = _space_for(index, embedder)
         models.requested = None
         _fill_and_activate(index, space, embedder, progress)
-        erase_unused_vectors(index)
-        with index.lock("vectors"):
-            index.delete_spaces_except({space.id})
+        erase_all_traces(index)
         keep_up(index, space.id, is_idle=True)
 
 

@@ -3,14 +3,20 @@
 A vector is stored once it is in the copy. The table follows in larger steps, since opening it takes a second.
 """
 
+import shutil
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import wraps
+from typing import Concatenate, ParamSpec
 
 import numpy as np
+from numpy.typing import NDArray
 
+from whyrank.errors import DamagedError
 from whyrank.models.embedder import Vectors
-from whyrank.stores.catalog import as_json, bump, integer_columns
+from whyrank.replies import counted
+from whyrank.stores.catalog import Db, as_json, bump, integer_columns
 from whyrank.stores.index import Index
 from whyrank.stores.spaces import Space, all_spaces, embedded_slots, find_space
 
@@ -21,8 +27,27 @@ ROWS_PER_DEFERRED_WRITE = 2000
 """Compaction rewrites the table, so a larger one is compacted more rarely."""
 ROWS_A_FILING, FEWEST_WORTH_OPENING = 20_000, 100
 UNUSED = "SELECT slot FROM slots INDEXED BY slots_unused WHERE digest IS NULL AND is_wiped = 0"
+TABLE_REFILLED = "The vector table was missing or damaged, so it was filled again from the copy."
+
+Given = ParamSpec("Given")
 
 
+def _mending(work: Callable[Concatenate[Index, Given], None]) -> Callable[Concatenate[Index, Given], None]:
+    """If the table is damaged, it is filled again from the copy."""
+
+    @wraps(work)
+    def mended(index: Index, /, *given: Given.args, **options: Given.kwargs) -> None:
+        for remedy in (Index.close_tables, _discard_tables):  # Another process may just have made it anew.
+            try:
+                return work(index, *given, **options)
+            except DamagedError:
+                remedy(index)
+        return work(index, *given, **options)
+
+    return mended
+
+
+@_mending
 def store_vectors(index: Index, space: Space, texts: Sequence[tuple[int, bytes]], vectors: Vectors) -> None:
     """`texts` are slots with their digests. One that was deleted or done by another process meanwhile is dropped."""
     with index.lock("vectors"):
@@ -48,7 +73,7 @@ def store_vectors(index: Index, space: Space, texts: Sequence[tuple[int, bytes]]
             bump(db, "vector")
 
 
-def file_vectors(index: Index, space_id: int, least: int = 1) -> None:
+def _file_if_due(index: Index, space_id: int, least: int) -> None:
     """Bring the table up to date, if it lacks at least that many. An approximate index always needs them all."""
     with index.catalog.read() as db:
         space = find_space(db, space_id)
@@ -60,6 +85,7 @@ def file_vectors(index: Index, space_id: int, least: int = 1) -> None:
             _file(index, space)
 
 
+@_mending
 def erase_unused_vectors(index: Index) -> None:
     """Only an erased slot is used again, so a vector can never pass for another text's."""
     with index.catalog.read() as db:
@@ -79,14 +105,16 @@ def erase_unused_vectors(index: Index) -> None:
             db.execute("UPDATE spaces SET writes = writes + ?", (1 + len(slots) // 100,))
 
 
+@_mending
 def restore_copy(index: Index, space: Space) -> None:
     with index.lock("vectors"):
         _restore_copy(index, space)
 
 
+@_mending
 def keep_up(index: Index, space_id: int, *, is_idle: bool) -> None:
     """File and compact when due. When idle, also train the approximate index if the table is large and has doubled."""
-    file_vectors(index, space_id, 1 if is_idle else ROWS_A_FILING)
+    _file_if_due(index, space_id, 1 if is_idle else ROWS_A_FILING)
     with index.catalog.read() as db:
         space = find_space(db, space_id)
         (slots,) = db.execute("SELECT coalesce(max(slot) + 1, 0) FROM slots").fetchone()
@@ -104,6 +132,19 @@ def keep_up(index: Index, space_id: int, *, is_idle: bool) -> None:
             _compact(index, spaces[space_id], may_train=is_idle)
 
 
+@_mending
+def drop_dead_vectors(index: Index) -> None:
+    """From the table's files too, where a deleted row is only marked."""
+    erase_unused_vectors(index)
+    with index.lock("vectors"):
+        with index.catalog.read() as db:
+            spaces = all_spaces(db)
+        index.delete_spaces_except({space.id for space in spaces})
+        for space in spaces:
+            if space.model:
+                _compact(index, space, may_train=False, is_thorough=True)
+
+
 def finish_upkeep(index: Index, space_id: int) -> None:
     """Before a process ends. A few vectors are not worth opening the table for, and wait for the next."""
     with index.catalog.read() as db:
@@ -112,6 +153,23 @@ def finish_upkeep(index: Index, space_id: int) -> None:
     if space and (waiting >= FEWEST_WORTH_OPENING or not index.has_table_to_open(space)):
         erase_unused_vectors(index)
         keep_up(index, space_id, is_idle=True)
+
+
+def _discard_tables(index: Index) -> None:
+    with index.lock("vectors"):
+        with index.catalog.write() as db:
+            for space in all_spaces(db):
+                _mark_unfiled(db, space, embedded_slots(db, space.id))
+            db.execute("UPDATE spaces SET indexed_rows = 0")
+            bump(db, "vector")
+        index.close_tables()
+        for folder in index.folder.glob("vectors-*/*.lance"):
+            shutil.rmtree(folder, ignore_errors=True)
+    index.report_repair(TABLE_REFILLED)
+
+
+def _mark_unfiled(db: Db, space: Space, slots: NDArray[np.int64]) -> None:
+    db.execute("INSERT OR IGNORE INTO unfiled SELECT ?, value FROM json_each(?)", (space.id, as_json(slots.tolist())))
 
 
 def _file(index: Index, space: Space) -> None:
@@ -130,23 +188,21 @@ def _file(index: Index, space: Space) -> None:
             db.execute("UPDATE spaces SET writes = writes + 1 WHERE id = ?", (space.id,))
 
 
-def _compact(index: Index, space: Space, *, may_train: bool) -> None:
+def _compact(index: Index, space: Space, *, may_train: bool, is_thorough: bool = False) -> None:
     table, copy = index.table_to_write(space), index.vector_copy(space)
     _file(index, space)
     with index.catalog.read() as db:
         embedded = embedded_slots(db, space.id)
     if table.count() < len(embedded):  # It was lost.
         with index.catalog.write() as db:
-            db.execute(
-                "INSERT OR IGNORE INTO unfiled SELECT ?, value FROM json_each(?)",
-                (space.id, as_json(embedded.tolist())),
-            )
+            _mark_unfiled(db, space, embedded)
+        index.report_repair(TABLE_REFILLED)
         _file(index, space)
     indexed_rows = space.indexed_rows
     if may_train and len(embedded) > max(SCAN_LIMIT, 2 * indexed_rows):
         table.build_index()
         indexed_rows = len(embedded)
-    table.compact()
+    table.compact(is_thorough)
     if (matrix := copy.matrix()).slots > 2 * embedded.max(initial=0) + 2:
         with suppress(PermissionError):  # Windows does not replace a mapped file.
             copy.replace(
@@ -176,5 +232,7 @@ def _restore_copy(index: Index, space: Space) -> None:
         db.execute("DELETE FROM unfiled WHERE space = ?", (space.id,))
         bump(db, "vector")
     copy.replace(table.scan())
+    again = f" The table lacked {counted(len(lost), 'vector')}, which the model makes again." * bool(lost)
+    index.report_repair(f"The copy of the vectors was missing or cut short, so it was filled from the table.{again}")
     with index.catalog.write() as db:
         bump(db, "vector")

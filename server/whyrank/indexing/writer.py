@@ -6,9 +6,10 @@ from contextlib import contextmanager
 
 from whyrank.analysis.terms import ANALYSIS_VERSION, index_terms
 from whyrank.chunking.passages import DEFAULT_PASSAGE_TOKENS
-from whyrank.errors import StorageError
+from whyrank.errors import ClosedError, DamagedError
 from whyrank.indexing.batch import Batch
-from whyrank.stores.catalog import Db, State, bump, read_state
+from whyrank.stores.catalog import Db, State, as_json, bump, read_state
+from whyrank.stores.faults import storage_error
 from whyrank.stores.index import Index
 from whyrank.stores.keywords import KeywordRow
 
@@ -53,27 +54,61 @@ def rebuild_keywords(index: Index) -> None:
         flush_keywords(index, rebuild=True)
 
 
+def mend_keywords(index: Index) -> None:
+    with index.lock("write"):
+        index.mend_keywords()
+        flush_keywords(index)
+
+
+def drop_dead_terms(index: Index) -> None:
+    """Index anew the segments that hold deleted passages. Their terms and positions would give the text back."""
+    with index.lock("write"):
+        index.mend_keywords()
+        flush_keywords(index)
+        if passages := index.keywords.beside_deleted():
+            with index.catalog.read() as db:
+                _commit(index, passages, _until_closing(index, _rows(index, db, passages)))
+            with index.catalog.write() as db:
+                bump(db, "keyword")
+        index.keywords.drop_strays()
+
+
 def flush_keywords(index: Index, *, rebuild: bool = False) -> None:
     """The caller holds the write lock."""
+    try:
+        _flush(index, rebuild)
+    except DamagedError:
+        index.mend_keywords()
+        _flush(index, rebuild)
+
+
+def _flush(index: Index, rebuild: bool) -> None:
     with index.catalog.read() as db:
         state = read_state(db)
         if not keywords_are_behind(state) and not rebuild:
             return
         queued = [passage for (passage,) in db.execute("SELECT DISTINCT passage FROM keyword_queue")]
-        try:
-            if rebuild or state.analysis != ANALYSIS_VERSION or _is_mostly_dead(index, db, len(queued)):
-                index.keywords.commit(None, _rows(index, db, "1"))
-            else:
-                index.keywords.commit(queued, _rows(index, db, "p.id IN (SELECT passage FROM keyword_queue)"))
-        except ValueError as error:
-            raise StorageError(
-                f"Cannot write the keyword index: {error}. The change is stored, and applied once writing works."
-            ) from error
+        is_whole = rebuild or state.analysis != ANALYSIS_VERSION or _is_mostly_dead(index, db, len(queued))
+        _commit(index, None if is_whole else queued, _rows(index, db, None if is_whole else queued))
     with index.catalog.write() as db:
         db.execute("DELETE FROM keyword_queue")  # Only the holder of the write lock adds to it.
         db.execute("UPDATE state SET analysis = ?", (ANALYSIS_VERSION,))
         bump(db, "keyword")
     index.catalog.release_free_pages()
+
+
+def _commit(index: Index, removed: list[int] | None, rows: Iterator[KeywordRow]) -> None:
+    try:
+        index.keywords.commit(removed, rows)
+    except ValueError as error:
+        raise storage_error("the keyword index", error) from error
+
+
+def _until_closing(index: Index, rows: Iterator[KeywordRow]) -> Iterator[KeywordRow]:
+    for row in rows:
+        if index.closing.is_set():
+            raise ClosedError("whyrank closed while deleted text was being erased.")
+        yield row
 
 
 def _is_mostly_dead(index: Index, db: Db, queued: int) -> bool:
@@ -85,10 +120,12 @@ def _is_mostly_dead(index: Index, db: Db, queued: int) -> bool:
     return bool(reader.counted_passages - live > max(LEAST_DEAD_PASSAGES, live // 2))
 
 
-def _rows(index: Index, db: Db, condition: str) -> Iterator[KeywordRow]:
+def _rows(index: Index, db: Db, passages: list[int] | None) -> Iterator[KeywordRow]:
+    condition = "" if passages is None else "WHERE p.id IN (SELECT value FROM json_each(?))"
     rows = db.execute(
         "SELECT p.id, p.document, p.source, d.audience, d.language, d.key, p.context, p.text"
-        f" FROM passages AS p JOIN documents AS d ON d.id = p.document WHERE {condition} ORDER BY p.id"
+        f" FROM passages AS p JOIN documents AS d ON d.id = p.document {condition} ORDER BY p.id",
+        () if passages is None else (as_json(passages),),
     )
     for done, (passage, document, source, audience, language, *texts) in enumerate(rows):
         if done > SMALL_WRITE:

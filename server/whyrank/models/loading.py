@@ -1,5 +1,6 @@
 """Getting a model ready in the background, so that nothing has to wait for it."""
 
+import logging
 import os
 import shutil
 import subprocess
@@ -19,6 +20,7 @@ from whyrank.models.spec import (
     DEFAULTS,
     EXIT_UNKNOWN_MODEL,
     EXIT_WRONG_KIND,
+    SPEC_FILE,
     Kind,
     ModelSpec,
     RerankerSpec,
@@ -33,6 +35,8 @@ HEAD_START_SECONDS = 0.02
 
 ItsSpec = TypeVar("ItsSpec", bound=Spec)
 Loaded = TypeVar("Loaded")
+
+log = logging.getLogger(__name__)
 
 
 class _Loading(ABC, Generic[ItsSpec, Loaded]):
@@ -77,8 +81,19 @@ class _Loading(ABC, Generic[ItsSpec, Loaded]):
         """On sentence-transformers if there is a `reference`, else as exported."""
 
     def _get_ready(self) -> Loaded:
-        spec = self._spec_type.load(self._folder) or self._prepare()
-        device, reference = chosen_device(), None
+        device = chosen_device()
+        try:
+            if spec := self._spec_type.load(self._folder):
+                return self._run_on(device, spec)
+        except Exception as error:
+            if isinstance(error, ClosedError) or device != "cpu":
+                raise
+            log.warning("The files of the %s %s are damaged, so it is prepared again.", self._kind, self.name)
+            (self._folder / SPEC_FILE).unlink(missing_ok=True)
+        return self._run_on(device, self._prepare())
+
+    def _run_on(self, device: str, spec: ItsSpec) -> Loaded:
+        reference = None
         if not spec.is_exported or device != "cpu":
             reference = load_reference(self.name, device, may_download=False, kind=self._kind)
         return self._run(spec, reference)

@@ -30,6 +30,8 @@ from whyrank.models.samples import ANSWERS, AWKWARD_TEXTS, QUESTIONS, QUESTIONS_
 from whyrank.models.spec import (
     EXIT_UNKNOWN_MODEL,
     EXIT_WRONG_KIND,
+    PROBE,
+    QUIET_LIBRARIES,
     SAME_VECTOR,
     SPEC_FILE,
     Kind,
@@ -38,7 +40,7 @@ from whyrank.models.spec import (
     Role,
     Spec,
 )
-from whyrank.models.torch_runtime import TorchRuntime, load_reference
+from whyrank.models.torch_runtime import TorchRuntime, load_reference, plain_tokenizer
 from whyrank.process import drop_from_cache
 
 WIDEST_WINDOW = 2048
@@ -49,14 +51,19 @@ INTEGER_LOSS = 0.005
 """Of the distance between unrelated texts, the most by which integers may move a vector in the mean."""
 LEAST_IN_INTEGERS = 0.98
 """A text of one word moves furthest."""
+FEWEST_PROBE_TOKENS = 8
 RANDOM_TEXT_TOKENS = (3, 8, 20, 40, 80, 120, 160, 200)
 
 
 def prepare(kind: Kind, name: str, folder: Path) -> None:
+    for outdated in folder.glob("*.bin"):  # Writing over one would crash a process that has it mapped.
+        outdated.unlink()
     try:
-        model = load_reference(name, "cpu", may_download=False, kind=kind)
+        model = load_reference(name, "cpu", may_download=not _is_downloaded(name, kind), kind=kind)
     except Exception:
         model = load_reference(name, "cpu", may_download=True, kind=kind)
+    if (tokenizer := plain_tokenizer(model)) and len(set(tokenizer.encode(PROBE).ids)) < FEWEST_PROBE_TOKENS:
+        raise OSError("Its tokenizer is missing, as after a download that was cut short.")
     spec: Spec = _describe_model(name, model) if kind == "model" else _describe_reranker(name, model)
     try:
         if isinstance(spec, ModelSpec):
@@ -72,6 +79,14 @@ def prepare(kind: Kind, name: str, folder: Path) -> None:
             os.fsync(written.fileno())
             drop_from_cache(written.fileno())
     spec.save(folder)
+
+
+def _is_downloaded(name: str, kind: Kind) -> bool:
+    """Without these files a model still loads, with another pooling or with no vocabulary."""
+    from huggingface_hub import try_to_load_from_cache
+
+    files = ["tokenizer.json", "tokenizer_config.json", *["modules.json"] * (kind == "model")]
+    return os.path.isabs(name) or all(try_to_load_from_cache(name, file) is not None for file in files)
 
 
 def _describe_model(name: str, model: Any) -> ModelSpec:
@@ -184,6 +199,7 @@ def main(kind: str, name: str, folder_name: str, *flags: str) -> int:
     if "--with-parent" in flags:
         threading.Thread(target=_end_with_parent, daemon=True).start()
     folder = Path(folder_name)
+    os.environ.update(QUIET_LIBRARIES)
     try:
         with FileLock(folder / "prepare.lock"):
             if not (folder / SPEC_FILE).exists():

@@ -6,14 +6,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from whyrank.access import View
+from whyrank.analysis.terms import ANALYSIS_VERSION
 from whyrank.arguments import SearchArguments
-from whyrank.errors import ModelError
+from whyrank.errors import DamagedError, ModelError, StorageError
 from whyrank.filters import parse_condition
 from whyrank.fusion.calibration import BUILT_IN, Constants
 from whyrank.fusion.fuse import Fused, Fusion
 from whyrank.indexing.models import Models
 from whyrank.indexing.vectors import restore_copy
-from whyrank.indexing.writer import catch_up_keywords
+from whyrank.indexing.writer import catch_up_keywords, mend_keywords
 from whyrank.models.embedder import Embedder
 from whyrank.replies import UNTUNED, SearchReply, counted
 from whyrank.retrieval.candidates import Candidates
@@ -31,7 +32,7 @@ from whyrank.retrieval.reranking import NotRerankedError, Patience, Reranking
 from whyrank.retrieval.snapshot import Snapshot, Snapshots
 from whyrank.retrieval.turns import Turns
 from whyrank.retrieval.vector_list import VectorList
-from whyrank.stores.catalog import Db, read_state
+from whyrank.stores.catalog import Db, State, read_state
 from whyrank.stores.index import Index
 
 DEPTH = 100
@@ -39,6 +40,7 @@ DEPTH = 100
 GREATEST_DEPTH = 25_600
 MOST_WITHOUT_A_THREAD = 20_000
 """Among fewer passages, the keyword list costs less than making it beside the vector list does."""
+TRAILING = "The index cannot be written, as on a full disk, so keywords miss its latest changes."
 
 _beside = ThreadPoolExecutor(thread_name_prefix="whyrank-search")
 
@@ -80,6 +82,7 @@ class Searcher:
         self._snapshots = Snapshots(index)
         self._turns = Turns()
         self._checked: Snapshot | None = None
+        self._keywords_trail = False
 
     @property
     def is_warm(self) -> bool:
@@ -92,12 +95,17 @@ class Searcher:
         """One picture of the index, after mending what a crash or a lost file left."""
         with self._index.catalog.read() as db:
             state = read_state(db)
-            was_behind = catch_up_keywords(self._index, state)
+            was_behind = self._caught_up(state)
             with self._index.right_of_way.taken():
-                snapshot = self._snapshots.of(db, state)
-                if not self._restored_vectors(snapshot) and not was_behind:
+                try:
+                    snapshot = self._snapshots.of(db, state)
+                except DamagedError:
+                    snapshot = None
+                if snapshot and not self._restored_vectors(snapshot) and not was_behind:
                     yield db, snapshot
                     return
+        if not snapshot:
+            mend_keywords(self._index)
         with self._index.catalog.read() as db:
             yield db, self._snapshots.of(db, read_state(db))
 
@@ -126,6 +134,7 @@ class Searcher:
                 allowed, background = (snapshot.passages.widened(selection, new) for selection in (allowed, background))
                 keyword = keyword_list(snapshot, arguments.query, allowed, background)
         notes = notes + snapshot.passages.filter_notes(db, named.indexed, conditions)
+        notes += [TRAILING] * self._keywords_trail
         ready = len(snapshot.ready(allowed).rows)
         if arguments.rerank:
             self.reranking.start(snapshot.space)
@@ -219,6 +228,16 @@ class Searcher:
         if embedder is None:
             notes.append("The model is still loading, so this answer is by keyword only.")
         return embedder if ready else None
+
+    def _caught_up(self, state: State) -> bool:
+        """On a full disk, searches go on with the keywords as they are."""
+        try:
+            was_behind, self._keywords_trail = catch_up_keywords(self._index, state), False
+        except StorageError:
+            if state.analysis != ANALYSIS_VERSION:
+                raise
+            was_behind, self._keywords_trail = False, True
+        return was_behind
 
     def _restored_vectors(self, snapshot: Snapshot) -> bool:
         if snapshot is self._checked or not snapshot.space.model:

@@ -19,7 +19,8 @@ from whyrank.filters import matches_glob
 from whyrank.stores.migrations import FORMAT, MIGRATIONS
 
 BUSY_SECONDS = 120
-CHECKPOINT_TRIES = 40
+CHECKPOINT_TRIES = 300
+DAMAGED = "Nothing can rebuild the catalog. Restore a snapshot, or move the index away and ingest again."
 
 Db: TypeAlias = sqlite3.Connection
 Revision: TypeAlias = Literal["document", "removal", "source", "keyword", "vector"]
@@ -128,7 +129,9 @@ class Catalog:
         except sqlite3.DatabaseError as error:
             if isinstance(error, sqlite3.IntegrityError | sqlite3.ProgrammingError):
                 raise
-            raise StorageError(f"Cannot use {self._file}: {error}. Check the disk and the permissions.") from error
+            is_damaged = getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB"))
+            advice = DAMAGED if is_damaged else "Check the disk and the permissions."
+            raise StorageError(f"Cannot use {self._file}: {error}. {advice}") from error
         finally:
             if db:
                 db.rollback()

@@ -1,17 +1,18 @@
 """An index folder: its stores, and the locks that let any number of processes share it."""
 
+import logging
 import os
 import secrets
 import shutil
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import cast
 
 from filelock import FileLock, Timeout
 
-from whyrank.errors import ClosedError, StorageError
+from whyrank.errors import ClosedError, DamagedError, StorageError
 from whyrank.stores.catalog import Catalog
 from whyrank.stores.keywords import KeywordIndex
 from whyrank.stores.migrations import FORMAT
@@ -25,6 +26,8 @@ CATALOG_FILE = "catalog.sqlite"
 KEYWORD_FOLDER, LOCK_FOLDER = "keywords", "locks"
 FOLDER_LITTER = frozenset({"lost+found", "desktop.ini", "Thumbs.db"})
 LOCK_POLL_SECONDS = 0.004
+
+log = logging.getLogger(__name__)
 
 
 class Index:
@@ -40,6 +43,8 @@ class Index:
         """Held through each write of this process, so that closing never cuts one short."""
         self.right_of_way = RightOfWay()
         self.is_served = False
+        self.repairs: dict[str, None] = {}
+        """What this process found damaged and made again."""
         self._copies: dict[int, VectorCopy] = {}
         self._tables: dict[int, VectorTable] = {}
         self._announcing = threading.Lock()
@@ -47,7 +52,7 @@ class Index:
         self._presence = FileLock(self._lock_file(f"process-{self.process}"), thread_local=False)
         try:
             self._open_catalog()
-            self.keywords = self._open_keywords()
+            self.keywords: KeywordIndex = self._open_keywords()
         except OSError as error:
             raise StorageError(f"Cannot use {folder} as an index: {error.strerror}. Choose another --index.") from error
 
@@ -59,6 +64,8 @@ class Index:
             lock.acquire(poll_interval=LOCK_POLL_SECONDS, cancel_check=self.closing.is_set)
         except Timeout:
             raise ClosedError("whyrank closed while waiting for the index.") from None
+        except OSError as error:
+            raise StorageError(f"Cannot lock the index in {self.folder}: {error.strerror}.") from error
         try:
             yield
         finally:
@@ -83,6 +90,27 @@ class Index:
             return True
         file.unlink(missing_ok=True)
         return False
+
+    def report_repair(self, what: str) -> None:
+        log.warning("%s", what)
+        self.repairs[what] = None
+
+    def mend_keywords(self) -> KeywordIndex:
+        """If it will not open, empty it for the next flush to rebuild. The caller holds the write lock."""
+        folder = self.folder / KEYWORD_FOLDER
+        with suppress(DamagedError):
+            if KeywordIndex.exists(folder):
+                self.keywords = KeywordIndex(folder)
+                return self.keywords
+        with self.catalog.write() as db:
+            if db.execute("UPDATE state SET analysis = '' WHERE analysis != ''").rowcount:
+                self.report_repair("The keyword index was missing or damaged, so it was made again from the catalog.")
+        shutil.rmtree(folder, ignore_errors=True)
+        self.keywords = KeywordIndex(folder)
+        return self.keywords
+
+    def close_tables(self) -> None:
+        self._tables = {}
 
     def vector_copy(self, space: Space) -> VectorCopy:
         if space.id not in self._copies:
@@ -116,6 +144,14 @@ class Index:
     def source_folder(self, source: int) -> Path:
         return self.folder / f"source-{source}"
 
+    def drop_source_folder(self, source: int) -> None:
+        """The caller holds the source's lock."""
+        folder = self.source_folder(source)
+        for file in folder.rglob("*") if os.name == "nt" else ():
+            file.chmod(0o700)  # Git's objects are read-only, which keeps Windows from deleting them.
+        if folder.exists():
+            shutil.rmtree(folder)
+
     def close(self) -> None:
         self.closing.set()
         TABLE_WORKERS.end(busy_ones_too=False)
@@ -134,6 +170,11 @@ class Index:
         if CATALOG_FILE not in names and names - {LOCK_FOLDER}:
             raise StorageError(
                 f"{self.folder} holds other files and no whyrank index. Give --index an empty or new folder."
+            )
+        if not os.access(self.folder, os.W_OK):
+            raise StorageError(
+                f"The index in {self.folder} is read-only, and even a search needs to write its locks. "
+                "Copy the folder to a place that you may write to, and name that with --index."
             )
         if CATALOG_FILE in names and (found := self.catalog.stored_format()) > FORMAT:
             self.catalog.close()
@@ -154,21 +195,8 @@ class Index:
             self.catalog.migrate()
 
     def _open_keywords(self) -> KeywordIndex:
-        folder = self.folder / KEYWORD_FOLDER
-        if keywords := _opened(folder):
-            return keywords
+        with suppress(DamagedError):
+            if KeywordIndex.exists(folder := self.folder / KEYWORD_FOLDER):
+                return KeywordIndex(folder)
         with self.lock("write"):
-            if keywords := _opened(folder):
-                return keywords
-            with self.catalog.write() as db:
-                db.execute("UPDATE state SET analysis = ''")  # The next flush rebuilds it from the catalog.
-            shutil.rmtree(folder, ignore_errors=True)
-            return KeywordIndex(folder)
-
-
-def _opened(folder: Path) -> KeywordIndex | None:
-    """None if it is missing or damaged."""
-    try:
-        return KeywordIndex(folder) if KeywordIndex.exists(folder) else None
-    except ValueError:
-        return None
+            return self.mend_keywords()

@@ -1,7 +1,9 @@
 """The Tantivy index. It holds terms and ids, and no stored text."""
 
+import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
@@ -10,9 +12,10 @@ import tantivy
 from numpy.typing import NDArray
 from tantivy import Occur, Query
 
-from whyrank.errors import StorageError
+from whyrank.errors import DamagedError, StorageError
 from whyrank.lazy import lazy
 from whyrank.stores import bm25
+from whyrank.stores.faults import storage_error
 
 WRITER_HEAP_BYTES = 64_000_000
 MOST_IN_A_UNION = {"passage": 1000, "document": 1000}
@@ -46,10 +49,12 @@ class KeywordRow(NamedTuple):
 
 
 class KeywordIndex:
+    """Raises `DamagedError` if its files cannot be opened."""
+
     def __init__(self, folder: Path) -> None:
         folder.mkdir(exist_ok=True)
-        self._index = tantivy.Index(SCHEMA, str(folder))
-        self._index.config_reader("manual")
+        self._folder = folder
+        self._index = self._opened()
 
     @staticmethod
     def exists(folder: Path) -> bool:
@@ -57,12 +62,28 @@ class KeywordIndex:
 
     def reader(self) -> "KeywordReader":
         """The latest commit."""
-        self._index.reload()
-        return KeywordReader(self._index.searcher())
+        with _as_damage():
+            self._index.reload()
+            return KeywordReader(self._index.searcher())
+
+    def beside_deleted(self) -> list[int]:
+        """The passages that share a segment with a deleted one, whose terms go only when they all do."""
+        marked = {at for at, segment in enumerate(self._segments()) if segment["deletes"]}
+        return self.reader().passages_in(marked) if marked else []
+
+    def drop_strays(self) -> None:
+        """The files of segments that are gone, which a writer that was killed may have left."""
+        kept = {segment["segment_id"].replace("-", "") for segment in self._segments()}
+        for file in self._folder.glob("?" * 32 + ".*"):
+            if file.name.partition(".")[0] not in kept:
+                file.unlink(missing_ok=True)
 
     def commit(self, removed: Iterable[int] | None, added: Iterable[KeywordRow]) -> None:
         """All or nothing. With `removed` None, `added` replaces everything. The caller holds the write lock."""
-        writer = self._index.writer(WRITER_HEAP_BYTES, 1)  # Not `with`, which would commit after an error too.
+        if not self.exists(self._folder):
+            raise DamagedError("meta.json is missing")
+        # Opened anew, since Tantivy deletes only the files that it knew of when it was opened, or made itself.
+        writer = self._opened().writer(WRITER_HEAP_BYTES, 1)  # Not `with`, which would commit after an error too.
         try:
             if removed is None:
                 writer.delete_all_documents()
@@ -82,6 +103,25 @@ class KeywordIndex:
         finally:
             writer.wait_merging_threads()  # Also frees Tantivy's own lock, and drops what was not committed.
 
+    def _opened(self) -> tantivy.Index:
+        with _as_damage():
+            index = tantivy.Index(SCHEMA, str(self._folder))
+            index.config_reader("manual")
+            KeywordReader(index.searcher())  # Some files are missed only when a field is read.
+        return index
+
+    def _segments(self) -> Any:
+        """In a reader's order, while the write lock is held."""
+        return json.loads((self._folder / "meta.json").read_bytes())["segments"]
+
+
+@contextmanager
+def _as_damage() -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise storage_error("the keyword index", error) from error
+
 
 class KeywordReader:
     """One unchanging picture of the index."""
@@ -89,11 +129,8 @@ class KeywordReader:
     def __init__(self, searcher: tantivy.Searcher) -> None:
         self._searcher = searcher
         self.live_passages = searcher.num_docs
+        self.languages = sorted(language for language, _ in searcher.terms_with_prefix("language", ""))
         self._counted_mean_length: float | None = None
-
-    @lazy
-    def languages(self) -> list[str]:
-        return sorted(language for language, _ in self._searcher.terms_with_prefix("language", ""))
 
     @lazy
     def counted_passages(self) -> int:
@@ -120,6 +157,11 @@ class KeywordReader:
 
     def mean_length(self, allowed: Query) -> float:
         return float(self._searcher.aggregate(allowed, {"mean": {"avg": {"field": "length"}}})["mean"]["value"] or 0)
+
+    def passages_in(self, segments: set[int]) -> list[int]:
+        hits = self._search(Query.all_query(), max(self.live_passages, 1), count=False).hits
+        addresses = [address for _, address in hits if address.segment_ord in segments]
+        return cast(list[int], self._searcher.fast_field_values("passage", addresses))
 
     def count(self, query: Query) -> int:
         return int(self._search(query, 1, count=True).count)

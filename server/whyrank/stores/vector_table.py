@@ -2,6 +2,7 @@
 
 import math
 import os
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
@@ -12,12 +13,13 @@ import numpy as np
 from filelock import FileLock
 from numpy.typing import NDArray
 
-from whyrank.errors import StorageError
+from whyrank.stores.faults import storage_error
 
 NAME = "vectors"
 SLOTS_A_STATEMENT = 10_000
 PROBED_SHARE = 0.2
 ROWS_A_PARTITION = 2048
+KEPT_VERSIONS = timedelta(milliseconds=1)
 
 
 @contextmanager
@@ -25,11 +27,7 @@ def _with_clear_errors() -> Iterator[None]:
     try:
         yield
     except (RuntimeError, OSError, ValueError) as error:
-        cause = str(error).partition("\n")[0][:160]
-        raise StorageError(
-            f"Cannot use the vector table ({cause}). Check the disk. If the table is damaged, stop whyrank and delete "
-            f"vectors-*/{NAME}.lance in the index: it is made again."
-        ) from error
+        raise storage_error("the vector table", error) from error
 
 
 class VectorTable:
@@ -74,8 +72,9 @@ class VectorTable:
         return np.asarray(self._table.search().select(["slot"]).limit(None).to_arrow()["slot"], np.int64)
 
     def scan(self) -> Iterator[tuple[list[int], NDArray[np.float32]]]:
-        for batch in self._table.search().limit(None).to_batches(8192):
-            yield batch["slot"].to_pylist(), batch["vector"].flatten().to_numpy().reshape(-1, self._dimensions)
+        with _with_clear_errors():
+            for batch in self._table.search().limit(None).to_batches(8192):
+                yield batch["slot"].to_pylist(), batch["vector"].flatten().to_numpy().reshape(-1, self._dimensions)
 
     @_with_clear_errors()
     def nearest(self, query: NDArray[np.float32], limit: int, indexed_rows: int) -> NDArray[np.int64]:
@@ -93,7 +92,13 @@ class VectorTable:
             self._table.create_index("vector", config=IvfRq("l2", target_partition_size=ROWS_A_PARTITION), replace=True)
 
     @_with_clear_errors()
-    def compact(self) -> None:
+    def compact(self, is_thorough: bool = False) -> None:
         """Also brings new rows into the index. Old versions go at once, which may fail a search under way."""
+        options = {"materialize_deletions_threshold": 0.0 if is_thorough else 0.1}
         with self._writing:
-            self._table.optimize(cleanup_older_than=timedelta(milliseconds=1))
+            for _ in range(1 + is_thorough):  # A compaction's own first version may be too young to go.
+                time.sleep(2 * KEPT_VERSIONS.total_seconds())
+                # Unverified files are what a killed writer left.
+                self._table.optimize(
+                    cleanup_older_than=KEPT_VERSIONS, delete_unverified=True, compaction_options=options
+                )

@@ -1,18 +1,16 @@
 """Taking documents and sources out on request."""
 
-import shutil
 from collections.abc import Sequence
 
 from whyrank.access import Part
 from whyrank.errors import InvalidInputError, choices
-from whyrank.indexing.vectors import erase_unused_vectors, keep_up
+from whyrank.indexing.erasure import erase_traces
 from whyrank.indexing.writer import writing
 from whyrank.records import Source
 from whyrank.replies import ForgetReply
 from whyrank.stores.index import Index
 from whyrank.stores.selection import in_scope
 from whyrank.stores.sources import added_paths, remove_path
-from whyrank.stores.spaces import active_space
 from whyrank.sync.registry import Sources
 
 
@@ -24,7 +22,7 @@ def forget_document(index: Index, source: Source, key: str) -> ForgetReply:
             batch.db.execute("INSERT OR IGNORE INTO forgotten VALUES (?, ?)", (source.id, key))
     original = "The file itself" if source.is_folder else "The original"
     notes = [f"{original} is untouched. {key} stays out until it is ingested by name."] if source.is_synced else []
-    return ForgetReply(removed=removed, notes=notes + _erase(index))
+    return ForgetReply(removed=removed, notes=notes + _erase(index, source))
 
 
 def forget_source(index: Index, sources: Sources, namesakes: list[Source], parts: Sequence[Part]) -> ForgetReply:
@@ -41,7 +39,7 @@ def forget_source(index: Index, sources: Sources, namesakes: list[Source], parts
     with index.lock(f"source-{source.id}"), writing(index) as batch:
         if any(part.source == source.id and not part.prefix for part in parts):
             removed = batch.remove_source(source.id)
-            shutil.rmtree(index.source_folder(source.id), ignore_errors=True)
+            index.drop_source_folder(source.id)
             for path in added_paths(batch.db):
                 if (owner := sources.owner_of(path)) and owner.id == source.id:
                     remove_path(batch.db, path)
@@ -54,15 +52,11 @@ def forget_source(index: Index, sources: Sources, namesakes: list[Source], parts
         notes.append(f"{source.name} is still in the config, so it will be indexed again. Take it out there.")
     elif source.is_folder:
         notes.append("The files are untouched. The next ingest, serve or search command on them adds them again.")
-    return ForgetReply(removed=removed, notes=notes + _erase(index))
+    return ForgetReply(removed=removed, notes=notes + _erase(index, source))
 
 
-def _erase(index: Index) -> list[str]:
+def _erase(index: Index, source: Source) -> list[str]:
     """Returns a note if something is left."""
-    erase_unused_vectors(index)
-    with index.catalog.read() as db:
-        space = active_space(db)
-    keep_up(index, space.id, is_idle=True)
-    if index.catalog.empty_log():
+    if erase_traces(index, [source.id]):
         return []
     return ["Another process was still reading, so the text stays in the catalog's log until that is next emptied."]

@@ -7,7 +7,7 @@ import time
 from contextlib import suppress
 
 from whyrank.access import Caller, Scope, View, is_under
-from whyrank.errors import ClosedError, NotFoundError, WhyrankError
+from whyrank.errors import ClosedError, NotFoundError, StorageError, WhyrankError
 from whyrank.indexing.backlog import Backlog
 from whyrank.replies import JobReply, JobState
 from whyrank.stores.catalog import Db
@@ -36,6 +36,8 @@ class Jobs:
     def __init__(self, index: Index, syncer: Syncer, backlog: Backlog) -> None:
         self._index, self._syncer, self._backlog = index, syncer, backlog
         self._running: dict[threading.Thread, RunningJob] = {}
+        self._unsaved: dict[str, Job] = {}
+        """Those that ended on a full disk, and that the catalog still takes for running."""
         self._is_stopping = False
 
     def start(self, caller: Caller, scope: Scope, options: SyncOptions) -> RunningJob:
@@ -54,7 +56,8 @@ class Jobs:
 
     def replies(self, db: Db, view: View, only: str | None) -> list[JobReply]:
         """The named job, or those that run and the last few that ended."""
-        visible = [job for job in read_jobs(db, view.caller, only) if _lies_within(job.scope, view.scope)]
+        stored = (self._unsaved.get(job.id, job) for job in read_jobs(db, view.caller, only))
+        visible = [job for job in stored if _lies_within(job.scope, view.scope)]
         if only and not visible:
             raise NotFoundError(f"There is no job {only!r}. Ask status without a job for the recent ones.")
         replies: list[JobReply] = []
@@ -126,7 +129,10 @@ class Jobs:
                 job.report.errors.append(str(error))
             job.state = "failed" if job.report.errors else "done"
             with suppress(ClosedError):
-                self._save(job)
+                try:
+                    self._save(job)
+                except StorageError:
+                    self._unsaved[job.id] = job
         finally:
             running.has_read.set()
             running.is_settled.set()

@@ -51,7 +51,10 @@ class Syncer:
         for source_id in dict.fromkeys(part.source for part in parts if part.source in synced and not part.is_live):
             with self._index.lock(f"source-{source_id}"):
                 own = [part for part in parts if part.source == source_id]
-                self._sync_source(own, replace(options, after_batch=after_batch))
+                try:
+                    self._sync_source(own, replace(options, after_batch=after_batch))
+                finally:
+                    self._keep_no_forgotten_copy(source_id)
         if options.report.removed and options.starts_embedding:
             self._wake_backlog()
 
@@ -69,6 +72,12 @@ class Syncer:
 
     def close(self) -> None:
         wait(self._started.copy(), ENDING_SECONDS)
+
+    def _keep_no_forgotten_copy(self, source: int) -> None:
+        if self._index.source_folder(source).exists():
+            with self._index.catalog.read() as db:
+                if db.execute("SELECT 1 FROM forgotten WHERE source = ?", (source,)).fetchall():
+                    self._index.drop_source_folder(source)
 
     def _sync_source(self, parts: list[Part], options: SyncOptions) -> None:
         sources, scope = self._registry.current()

@@ -71,8 +71,8 @@ class Table:
     def among(self, ids: Sequence[str]) -> Any:
         """An id must go back as the type that it came in, or a row that is there would pass for deleted."""
         sample = self._connection.execute(self._select(self._id).where(self._id.is_not(None)).limit(1)).scalar()
-        # In SQLite each row has a type of its own.
-        kinds = {type(sample).__name__, *(("str", "int") if self._connection.dialect.name == "sqlite" else ())}
+        is_mixed = self._connection.dialect.name == "sqlite"  # There each row has a type of its own.
+        kinds = ("str", "int", "float", "bytes") if is_mixed else (type(sample).__name__,)
         values = []
         for kind in kinds:
             for id_ in ids:

@@ -94,11 +94,12 @@ class VectorTable:
     @_with_clear_errors()
     def compact(self, is_thorough: bool = False) -> None:
         """Also brings new rows into the index. Old versions go at once, which may fail a search under way."""
-        options = {"materialize_deletions_threshold": 0.0 if is_thorough else 0.1}
+        options = {
+            "cleanup_older_than": KEPT_VERSIONS,
+            "delete_unverified": True,  # What a killed writer left.
+            "compaction_options": {"materialize_deletions_threshold": 0.0 if is_thorough else 0.1},
+        }
         with self._writing:
             for _ in range(1 + is_thorough):  # A compaction's own first version may be too young to go.
                 time.sleep(2 * KEPT_VERSIONS.total_seconds())
-                # Unverified files are what a killed writer left.
-                self._table.optimize(
-                    cleanup_older_than=KEPT_VERSIONS, delete_unverified=True, compaction_options=options
-                )
+                self._table.optimize(**options)

@@ -1,5 +1,6 @@
 """Kills, damaged files, and disks that are full or read-only."""
 
+import errno
 import os
 import shutil
 import subprocess
@@ -15,10 +16,11 @@ from conftest import HANDBOOK
 from servers import program
 from support import MODEL, ROOT, WHYRANK, found, inline, whyrank_json, write_files
 from whyrank.engine import Engine
-from whyrank.errors import ModelError, StorageError
+from whyrank.errors import DamagedError, ModelError, StorageError
 from whyrank.models.loading import LoadingModel
 from whyrank.models.spec import PROBE, prepared_folder
 from whyrank.models.torch_runtime import load_reference
+from whyrank.stores.faults import storage_error
 
 PARTS = [
     "keywords",
@@ -125,7 +127,7 @@ def test_a_download_that_was_cut_short_is_finished(tmp_path, monkeypatch, hub, l
     harm(partial, [f"snapshots/*/{files}" for files in lacking], "missing")
     monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub"))
     monkeypatch.setenv("WHYRANK_CACHE", str(tmp_path / "cache"))
-    if len(lacking) > 1:
+    if "*.safetensors" not in lacking:
         with monkeypatch.context() as patch, pytest.raises(ModelError, match="cut short"):
             patch.setenv("HF_HUB_OFFLINE", "1")
             LoadingModel(MODEL).get(None)
@@ -144,3 +146,24 @@ def test_a_prepared_model_that_is_damaged_is_prepared_again(tmp_path, monkeypatc
     done = subprocess.run(command, capture_output=True, encoding="utf-8", check=True)
     assert ("prepared again" in done.stderr) == (part != "compiled/*")
     assert whyrank_json("search", "airship", "--index", index)["results"][0]["ranks"] == {"vector": 1}
+
+
+@pytest.mark.slow
+def test_a_prepared_model_survives_a_failure_to_load_it_where_it_cannot_be_made_again(tmp_path, monkeypatch):
+    original = prepared_folder(MODEL)
+    for name, value in {"WHYRANK_CACHE": tmp_path / "cache", "HF_HUB_CACHE": tmp_path, "HF_HUB_OFFLINE": 1}.items():
+        monkeypatch.setenv(name, str(value))
+    graphs = list(shutil.copytree(original, prepared_folder(MODEL)).glob("*.bin"))
+    for graph in graphs:
+        graph.rename(graph.with_suffix(".away"))
+    with pytest.raises(ModelError):
+        LoadingModel(MODEL).get(None)
+    for graph in graphs:
+        graph.with_suffix(".away").rename(graph)
+    assert LoadingModel(MODEL).get(None).embed([PROBE], "document").shape == (1, 384)
+
+
+@pytest.mark.parametrize(("code", "is_damage"), [(errno.EIO, False), (errno.EPERM, False), (errno.ENOENT, True)])
+def test_only_what_is_wrong_with_the_files_counts_as_damage(code, is_damage):
+    error = storage_error("the table", ValueError(f"{os.strerror(code)} (os error {code})"))
+    assert isinstance(error, DamagedError) == is_damage and os.strerror(code) in str(error)

@@ -1,10 +1,12 @@
 """Forgotten means gone from the files, in any form from which it could be read back."""
 
 import os
+import random
 import sqlite3
 import time
 import zlib
 from contextlib import closing, suppress
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -12,6 +14,7 @@ import tantivy
 
 import worlds
 from support import by_keyword, catalog_rows, counts, found, inline, prose, stored_bytes, wait_until
+from whyrank.errors import NotFoundError, StorageError
 from whyrank.indexing import erasure
 from whyrank.stores import catalog
 from whyrank.stores.vector_copy import VectorCopy
@@ -99,3 +102,33 @@ def test_forget_says_if_a_reader_would_not_let_go(engine, index, monkeypatch):
         reader.execute("BEGIN")
         reader.execute("SELECT * FROM passages").fetchall()
         assert "still reading" in engine.forget("secret")["notes"][0]
+
+
+def test_no_row_that_moved_between_the_catalogs_pages_leaves_a_copy(engine, index):
+    chance = random.Random(0)
+    for _ in range(10):
+        for source in ("kept", "secrets"):
+            notes = {
+                key: f"{chance.random()} " + f"{source}7 " * chance.randrange(1, 60)
+                for key in chance.sample(range(999), 150)
+            }
+            documents = [{"id": f"{key}", "text": "Walnut.", "metadata": {"note": note}} for key, note in notes.items()]
+            engine.ingest(documents=documents, source=source)
+    engine.forget(source="secrets")
+    assert b"kept7" in stored_bytes(index) and b"secrets7" not in stored_bytes(index)
+
+
+@pytest.mark.parametrize("by", ["asking again", "a server"])
+def test_a_forget_that_was_cut_short_is_finished(engine, index, crowded, monkeypatch, by):
+    with monkeypatch.context() as patch, pytest.raises(StorageError, match=r"not erased.*Forget it again"):
+        patch.setattr(erasure, "drop_dead_terms", Mock(side_effect=StorageError("The disk is full.")))
+        engine.forget("secret")
+    assert leftovers(index, crowded)
+    if by == "a server":
+        monkeypatch.setattr(erasure, "RETRY_SECONDS", 0.5)
+        engine.start_serving()
+        wait_until(lambda: not list(index.glob("locks/owed-*")))
+    else:
+        with pytest.raises(NotFoundError):
+            engine.forget("secret")
+    assert not leftovers(index, crowded)

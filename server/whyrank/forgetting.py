@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from whyrank.access import Caller, Part, View
 from whyrank.arguments import ForgetArguments
 from whyrank.errors import InvalidInputError, NotFoundError, choices
+from whyrank.indexing.erasure import erase_if_owed
 from whyrank.records import Source
 from whyrank.replies import ForgetReply
 from whyrank.retrieval.lookup import only_sources, require_document
@@ -15,8 +16,16 @@ from whyrank.sync.registry import Registry, Sources
 
 
 def forget(index: Index, registry: Registry, caller: Caller, arguments: ForgetArguments) -> ForgetReply:
-    """The owner must name a writer's source in full, since their own may have the same name."""
     caller.check_may_write()
+    try:
+        return _forget(index, registry, caller, arguments)
+    except NotFoundError:  # As when one that was cut short is asked for again.
+        erase_if_owed(index)
+        raise
+
+
+def _forget(index: Index, registry: Registry, caller: Caller, arguments: ForgetArguments) -> ForgetReply:
+    """The owner must name a writer's source in full, since their own may have the same name."""
     if arguments.id is None and arguments.source is None:
         raise InvalidInputError("Name what to forget: a document's id, or a source.")
     with index.catalog.read() as db:

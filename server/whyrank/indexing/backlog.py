@@ -9,14 +9,14 @@ from contextlib import suppress
 from whyrank.access import Scope
 from whyrank.analysis.language import language_identifier
 from whyrank.errors import ClosedError, ModelError, StorageError, WhyrankError
-from whyrank.indexing.erasure import erase_if_due, today
+from whyrank.indexing.erasure import erase_if_due
 from whyrank.indexing.models import Models
 from whyrank.indexing.rounds import REFUSED, ROUND_SECONDS, Rounds
 from whyrank.indexing.vectors import erase_unused_vectors, finish_upkeep, keep_up
 from whyrank.models.spec import PROBE
 from whyrank.process import return_freed_memory
 from whyrank.records import Progress, no_progress
-from whyrank.stores.catalog import read_state
+from whyrank.stores.catalog import as_json, read_state
 from whyrank.stores.index import Index
 from whyrank.stores.spaces import active_space, count_queued, has_queued, queued_passages
 
@@ -77,10 +77,11 @@ class Backlog:
         end, started = time.monotonic() + timeout, time.monotonic()
         while True:
             with self._index.catalog.read() as db:
-                queued = queued_passages(active_space(db).id, scope)
+                queued, aside = queued_passages(active_space(db).id, scope), as_json(self._rounds.set_aside(db))
+                waiting = f"SELECT 1 {queued.text} AND q.slot NOT IN (SELECT value FROM json_each(?))"
                 has_latest, has_older = (
                     db.execute(
-                        f"SELECT 1 {queued.text} AND q.priority {side} ? LIMIT 1", (*queued.parameters, since)
+                        f"{waiting} AND q.priority {side} ? LIMIT 1", (*queued.parameters, aside, since)
                     ).fetchall()
                     for side in (">=", "<")
                 )
@@ -123,12 +124,12 @@ class Backlog:
         scope = self._scope()
         with self._index.catalog.read() as db:
             space, aside = active_space(db), self._rounds.set_aside(db)
-            if (moment := (read_state(db), scope, aside, today())) == self._idle_at and not aside:
-                return IDLE_SECONDS
-            has_work = has_queued(db, space.id, scope, aside)
+            moment = (read_state(db), scope, aside)
+            has_work = moment != self._idle_at and has_queued(db, space.id, scope, aside)
         if aside and not has_work:
             self._failure = started, ModelError(REFUSED)
         if moment == self._idle_at:
+            self._erase_if_due()
             return IDLE_SECONDS
         if not has_work:
             self._rounds.release()
@@ -138,8 +139,7 @@ class Backlog:
             erase_unused_vectors(self._index)
             keep_up(self._index, space.id, is_idle=True)
             self._caught_up_in = None
-            if self._index.is_served:
-                erase_if_due(self._index)
+            self._erase_if_due()
             self._models.rest()
             return_freed_memory()
             if self.expects_urgent_writes and space.model:
@@ -164,6 +164,10 @@ class Backlog:
         self._caught_up_in = (space.id, time.monotonic()) if is_last else None
         keep_up(self._index, space.id, is_idle=False)
         return 0
+
+    def _erase_if_due(self) -> None:
+        if self._index.is_served:
+            erase_if_due(self._index)
 
     def _notify(self) -> None:
         with self._moved:

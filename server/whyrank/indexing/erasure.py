@@ -1,15 +1,30 @@
 """Taking what was deleted out of the files too. It rewrites parts of both indexes, so it is not done at each write."""
 
+import logging
+import secrets
 import time
 from collections.abc import Iterable
 from pathlib import Path
 
+from whyrank.errors import StorageError
 from whyrank.indexing.vectors import drop_dead_vectors
 from whyrank.indexing.writer import drop_dead_terms
 from whyrank.stores.catalog import read_state
 from whyrank.stores.index import LOCK_FOLDER, Index
 
-SECONDS_A_DAY = 86400
+SECONDS_A_DAY, RETRY_SECONDS = 86400, 600
+
+log = logging.getLogger(__name__)
+
+
+def owe_erasure(index: Index) -> Path:
+    """Returns a mark to delete once it is done. One that stays has the next `forget`, or a server, do it."""
+    mark = index.folder / LOCK_FOLDER / f"owed-{secrets.token_hex(4)}"
+    try:
+        mark.touch()
+    except OSError as error:
+        raise StorageError(f"Cannot write to the index in {index.folder}: {error.strerror}.") from error
+    return mark
 
 
 def erase_traces(index: Index, sources: Iterable[int]) -> bool:
@@ -20,29 +35,56 @@ def erase_traces(index: Index, sources: Iterable[int]) -> bool:
                 index.drop_source_folder(source)
     drop_dead_terms(index)
     drop_dead_vectors(index)
-    return index.catalog.empty_log()
+    with index.lock("write"):
+        index.catalog.rewrite(index.closing)
+    return index.catalog.empty_log(index.closing)
 
 
 def erase_all_traces(index: Index) -> None:
-    revision = _removal_revision(index)
+    with index.lock("write"):  # Under which a removal and its mark are made.
+        revision, owed = _removal_revision(index), _owed(index)
     if erase_traces(index, _sources_with_files(index)):
-        _mark(index).write_text(revision, "utf-8")
+        _last_erasure(index).write_text(revision, "utf-8")
+        for mark in owed:
+            mark.unlink(missing_ok=True)
 
 
-def today() -> int:
-    return int(time.time() // SECONDS_A_DAY)
-
-
-def erase_if_due(index: Index) -> None:
-    """Once a day, if anything was deleted or edited since."""
-    if not (mark := _mark(index)).exists():
-        mark.write_text("0", "utf-8")
-    is_due = mark.stat().st_mtime // SECONDS_A_DAY != today() and mark.read_text("utf-8") != _removal_revision(index)
-    if is_due and not any(index.is_locked(f"source-{source}") for source in _sources_with_files(index)):
+def erase_if_owed(index: Index) -> None:
+    if _owed(index):
         erase_all_traces(index)
 
 
-def _mark(index: Index) -> Path:
+def erase_if_due(index: Index) -> None:
+    """Once a day if anything was deleted or edited since, and sooner after a `forget` that was cut short."""
+    now, last = time.time(), _last_erasure(index)
+    if not last.exists():
+        last.write_text("0", "utf-8")
+    tried = last.stat().st_mtime
+    is_due = tried // SECONDS_A_DAY != now // SECONDS_A_DAY and last.read_text("utf-8") != _removal_revision(index)
+    is_owed = now - tried > RETRY_SECONDS and any(_is_stale(mark, now) for mark in _owed(index))
+    if (is_due or is_owed) and not any(index.is_locked(f"source-{source}") for source in _sources_with_files(index)):
+        last.touch()
+        try:
+            erase_all_traces(index)
+        except StorageError as error:
+            owe_erasure(index)
+            log.warning("Deleted text is not yet erased from the index's files. %s", error)
+
+
+def _owed(index: Index) -> list[Path]:
+    return list((index.folder / LOCK_FOLDER).glob("owed-*"))
+
+
+def _is_stale(mark: Path, now: float) -> bool:
+    """Or else its maker is still at work."""
+    try:
+        return now - mark.stat().st_mtime > RETRY_SECONDS
+    except FileNotFoundError:
+        return False
+
+
+def _last_erasure(index: Index) -> Path:
+    """Holds the revision that was erased, and has the time of the last try."""
     return index.folder / LOCK_FOLDER / "erased"
 
 

@@ -82,8 +82,8 @@ class Rounds:
 
     def set_aside(self, db: Db) -> list[int]:
         """The slots that are not tried for now."""
-        self._refused = {digest: until for digest, until in self._refused.items() if time.monotonic() < until}
-        found = (db.execute("SELECT slot FROM slots WHERE digest = ?", (digest,)) for digest in self._refused)
+        digests = [digest for digest, until in self._refused.copy().items() if time.monotonic() < until]
+        found = (db.execute("SELECT slot FROM slots WHERE digest = ?", (digest,)) for digest in digests)
         return [slot for rows in found for (slot,) in rows]
 
     def release(self) -> None:

@@ -140,6 +140,8 @@ def drop_dead_vectors(index: Index) -> None:
         with index.catalog.read() as db:
             spaces = all_spaces(db)
         index.delete_spaces_except({space.id for space in spaces})
+        for draft in index.folder.glob("vectors-*/*.draft"):
+            draft.unlink()
         for space in spaces:
             if space.model:
                 _compact(index, space, may_train=False, is_thorough=True)
@@ -193,12 +195,13 @@ def _compact(index: Index, space: Space, *, may_train: bool, is_thorough: bool =
     _file(index, space)
     with index.catalog.read() as db:
         embedded = embedded_slots(db, space.id)
+    indexed_rows = space.indexed_rows
     if table.count() < len(embedded):  # It was lost.
+        indexed_rows = 0
         with index.catalog.write() as db:
             _mark_unfiled(db, space, embedded)
         index.report_repair(TABLE_REFILLED)
         _file(index, space)
-    indexed_rows = space.indexed_rows
     if may_train and len(embedded) > max(SCAN_LIMIT, 2 * indexed_rows):
         table.build_index()
         indexed_rows = len(embedded)

@@ -65,12 +65,14 @@ def drop_dead_terms(index: Index) -> None:
     with index.lock("write"):
         index.mend_keywords()
         flush_keywords(index)
-        if passages := index.keywords.beside_deleted():
-            with index.catalog.read() as db:
-                _commit(index, passages, _until_closing(index, _rows(index, db, passages)))
-            with index.catalog.write() as db:
-                bump(db, "keyword")
-        index.keywords.drop_strays()
+        try:
+            if passages := index.keywords.beside_deleted():
+                with index.catalog.read() as db:
+                    _commit(index, passages, _until_closing(index, _rows(index, db, passages)))
+                with index.catalog.write() as db:
+                    bump(db, "keyword")
+        finally:  # Half a segment would keep a full disk full.
+            index.keywords.drop_strays()
 
 
 def flush_keywords(index: Index, *, rebuild: bool = False) -> None:

@@ -9,6 +9,7 @@ import tempfile
 import threading
 import time
 from abc import ABC, abstractmethod
+from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from whyrank.errors import ClosedError, ModelError, UnknownModelError
@@ -37,6 +38,7 @@ ItsSpec = TypeVar("ItsSpec", bound=Spec)
 Loaded = TypeVar("Loaded")
 
 log = logging.getLogger(__name__)
+_prepared_again: set[Path] = set()
 
 
 class _Loading(ABC, Generic[ItsSpec, Loaded]):
@@ -86,10 +88,12 @@ class _Loading(ABC, Generic[ItsSpec, Loaded]):
             if spec := self._spec_type.load(self._folder):
                 return self._run_on(device, spec)
         except Exception as error:
-            if isinstance(error, ClosedError) or device != "cpu":
+            if isinstance(error, ClosedError | MemoryError) or device != "cpu" or self._folder in _prepared_again:
                 raise
-            log.warning("The files of the %s %s are damaged, so it is prepared again.", self._kind, self.name)
-            (self._folder / SPEC_FILE).unlink(missing_ok=True)
+            log.warning("The %s %s would not load, so it is prepared again.", self._kind, self.name)
+            spec = self._prepare(f"--replace={(self._folder / SPEC_FILE).stat().st_mtime_ns}")
+            _prepared_again.add(self._folder)
+            return self._run_on(device, spec)
         return self._run_on(device, self._prepare())
 
     def _run_on(self, device: str, spec: ItsSpec) -> Loaded:
@@ -112,13 +116,13 @@ class _Loading(ABC, Generic[ItsSpec, Loaded]):
                     f"Delete {self._folder} to have it prepared again."
                 )
 
-    def _prepare(self) -> ItsSpec:
+    def _prepare(self, *flags: str) -> ItsSpec:
         self._folder.mkdir(parents=True, exist_ok=True)
         # -P and the working folder keep whatever lies in the user's current folder from being imported.
         command = [sys.executable, "-P", "-m", "whyrank.models.preparation", self._kind, self.name, str(self._folder)]
         with tempfile.TemporaryFile() as output:
             child = subprocess.Popen(
-                command if self._outlives_us else [*command, "--with-parent"],
+                [*command, *flags] if self._outlives_us else [*command, *flags, "--with-parent"],
                 stdin=subprocess.PIPE,
                 stdout=output,
                 stderr=output,
@@ -136,9 +140,9 @@ class _Loading(ABC, Generic[ItsSpec, Loaded]):
                 raise ClosedError("whyrank closed while the model was being prepared.")
             output.seek(0)
             cause = output.read().decode(errors="replace").strip().rpartition("\n")[2][:300]
-        if spec := self._spec_type.load(self._folder):
+        if not (flags and child.returncode) and (spec := self._spec_type.load(self._folder)):
             return spec
-        if child.returncode in (EXIT_UNKNOWN_MODEL, EXIT_WRONG_KIND):
+        if child.returncode in (EXIT_UNKNOWN_MODEL, EXIT_WRONG_KIND) and not flags:
             shutil.rmtree(self._folder, ignore_errors=True)
         raise _failure(self._kind, self.name, child.returncode, cause)
 

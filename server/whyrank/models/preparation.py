@@ -1,6 +1,6 @@
 """The child process that downloads a model, exports it, and checks the export against sentence-transformers.
 
-Usage: python -m whyrank.models.preparation model|reranker NAME FOLDER [--with-parent]
+Usage: python -m whyrank.models.preparation model|reranker NAME FOLDER [--replace=SPEC_MTIME_NS] [--with-parent]
 """
 
 import gc
@@ -56,14 +56,16 @@ RANDOM_TEXT_TOKENS = (3, 8, 20, 40, 80, 120, 160, 200)
 
 
 def prepare(kind: Kind, name: str, folder: Path) -> None:
-    for outdated in folder.glob("*.bin"):  # Writing over one would crash a process that has it mapped.
-        outdated.unlink()
     try:
         model = load_reference(name, "cpu", may_download=not _is_downloaded(name, kind), kind=kind)
     except Exception:
         model = load_reference(name, "cpu", may_download=True, kind=kind)
     if (tokenizer := plain_tokenizer(model)) and len(set(tokenizer.encode(PROBE).ids)) < FEWEST_PROBE_TOKENS:
         raise OSError("Its tokenizer is missing, as after a download that was cut short.")
+    if kind == "model" and not _are_cached(name, ["modules.json"]):
+        raise OSError("Its modules.json is missing, as after a download that was cut short.")
+    for outdated in (folder / SPEC_FILE, *folder.glob("*.bin")):  # Writing over one would crash whoever maps it.
+        outdated.unlink(missing_ok=True)
     spec: Spec = _describe_model(name, model) if kind == "model" else _describe_reranker(name, model)
     try:
         if isinstance(spec, ModelSpec):
@@ -83,9 +85,13 @@ def prepare(kind: Kind, name: str, folder: Path) -> None:
 
 def _is_downloaded(name: str, kind: Kind) -> bool:
     """Without these files a model still loads, with another pooling or with no vocabulary."""
+    return _are_cached(name, ["tokenizer.json", "tokenizer_config.json", *["modules.json"] * (kind == "model")])
+
+
+def _are_cached(name: str, files: list[str]) -> bool:
+    """Or known not to exist."""
     from huggingface_hub import try_to_load_from_cache
 
-    files = ["tokenizer.json", "tokenizer_config.json", *["modules.json"] * (kind == "model")]
     return os.path.isabs(name) or all(try_to_load_from_cache(name, file) is not None for file in files)
 
 
@@ -202,7 +208,7 @@ def main(kind: str, name: str, folder_name: str, *flags: str) -> int:
     os.environ.update(QUIET_LIBRARIES)
     try:
         with FileLock(folder / "prepare.lock"):
-            if not (folder / SPEC_FILE).exists():
+            if not (spec := folder / SPEC_FILE).exists() or f"--replace={spec.stat().st_mtime_ns}" in flags:
                 prepare(cast(Kind, kind), name, folder)
     except UnknownModelError:
         return EXIT_WRONG_KIND

@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-import time
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
@@ -20,6 +20,7 @@ from whyrank.stores.migrations import FORMAT, MIGRATIONS
 
 BUSY_SECONDS = 120
 CHECKPOINT_TRIES = 300
+STEPS_BETWEEN_CHECKS = 10_000
 DAMAGED = "Nothing can rebuild the catalog. Restore a snapshot, or move the index away and ingest again."
 
 Db: TypeAlias = sqlite3.Connection
@@ -87,7 +88,21 @@ class Catalog:
         with self._connection() as db:
             db.executescript("PRAGMA incremental_vacuum")
 
-    def empty_log(self) -> bool:
+    def rewrite(self, closing: threading.Event) -> None:
+        """Deleted rows are zeroed, but not the copies that they left when they moved between pages."""
+        with self._connection() as db:
+            db.set_progress_handler(closing.is_set, STEPS_BETWEEN_CHECKS)
+            try:
+                db.executescript("PRAGMA temp_store = FILE; VACUUM")
+            except sqlite3.OperationalError:
+                if closing.is_set():
+                    raise ClosedError("whyrank closed while deleted text was being erased.") from None
+                raise
+            finally:
+                db.set_progress_handler(None, 0)
+                db.execute("PRAGMA temp_store = MEMORY")
+
+    def empty_log(self, closing: threading.Event) -> bool:
         """Leave no earlier copy of deleted text in the write-ahead log. False if a reader would not let go of it."""
         with self._connection() as db:
             db.execute("PRAGMA busy_timeout = 50")  # It shuts out all writers while it waits for the readers.
@@ -95,7 +110,8 @@ class Catalog:
                 for _ in range(CHECKPOINT_TRIES):
                     if not db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()[0]["busy"]:
                         return True
-                    time.sleep(0.05)
+                    if closing.wait(0.05):
+                        break
                 return False
             finally:
                 db.execute(f"PRAGMA busy_timeout = {BUSY_SECONDS * 1000}")

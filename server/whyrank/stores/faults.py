@@ -6,14 +6,16 @@ import re
 
 from whyrank.errors import DamagedError, StorageError
 
-OF_THE_MACHINE = (errno.ENOSPC, errno.EFBIG, errno.EROFS, errno.EACCES, errno.EMFILE, errno.ENFILE, errno.ENOMEM)
+OF_THE_FILES = (errno.ENOENT, errno.ESRCH, errno.ENOTDIR, errno.EISDIR, errno.EINVAL)
+"""Any other is the machine's. ESRCH's number is Windows's for a missing folder."""
 RUST_CODE = re.compile(r"(?:os error|Os \{ code:) (\d+)")
 
 
 def storage_error(store: str, error: BaseException) -> StorageError:
     """Tantivy and LanceDB give the system's error only in words."""
     codes = [getattr(error, "errno", None), *map(int, RUST_CODE.findall(str(error)))]
-    if code := next((code for code in codes if code in OF_THE_MACHINE), None):
-        return StorageError(f"Cannot use {store}: {os.strerror(code)}. Nothing stored is lost; mend that and go on.")
     cause = str(error).partition("\n")[0][:160]
+    if code := next((code for code in codes if code and code not in OF_THE_FILES), None):
+        cause = cause if os.name == "nt" else os.strerror(code)
+        return StorageError(f"Cannot use {store}: {cause}. Nothing stored is lost; mend that and go on.")
     return DamagedError(f"Cannot use {store}: {cause}")

@@ -1,10 +1,11 @@
 """Taking documents and sources out on request."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from whyrank.access import Part
-from whyrank.errors import InvalidInputError, choices
-from whyrank.indexing.erasure import erase_traces
+from whyrank.errors import InvalidInputError, StorageError, choices
+from whyrank.indexing.erasure import erase_traces, owe_erasure
 from whyrank.indexing.writer import writing
 from whyrank.records import Source
 from whyrank.replies import ForgetReply
@@ -13,16 +14,19 @@ from whyrank.stores.selection import in_scope
 from whyrank.stores.sources import added_paths, remove_path
 from whyrank.sync.registry import Sources
 
+AGAIN = "Forget it again to finish, or leave that to a running server."
+
 
 def forget_document(index: Index, source: Source, key: str) -> ForgetReply:
     with writing(index) as batch:
+        owed = owe_erasure(index)
         rows = batch.db.execute("SELECT id FROM documents WHERE source = ? AND key = ?", (source.id, key))
         removed = batch.remove(id_ for (id_,) in rows)
         if source.is_synced and removed:
             batch.db.execute("INSERT OR IGNORE INTO forgotten VALUES (?, ?)", (source.id, key))
     original = "The file itself" if source.is_folder else "The original"
     notes = [f"{original} is untouched. {key} stays out until it is ingested by name."] if source.is_synced else []
-    return ForgetReply(removed=removed, notes=notes + _erase(index, source))
+    return ForgetReply(removed=removed, notes=notes + _erase(index, source, owed))
 
 
 def forget_source(index: Index, sources: Sources, namesakes: list[Source], parts: Sequence[Part]) -> ForgetReply:
@@ -37,6 +41,7 @@ def forget_source(index: Index, sources: Sources, namesakes: list[Source], parts
         )
     (source,) = namesakes
     with index.lock(f"source-{source.id}"), writing(index) as batch:
+        owed = owe_erasure(index)
         if any(part.source == source.id and not part.prefix for part in parts):
             removed = batch.remove_source(source.id)
             index.drop_source_folder(source.id)
@@ -52,11 +57,16 @@ def forget_source(index: Index, sources: Sources, namesakes: list[Source], parts
         notes.append(f"{source.name} is still in the config, so it will be indexed again. Take it out there.")
     elif source.is_folder:
         notes.append("The files are untouched. The next ingest, serve or search command on them adds them again.")
-    return ForgetReply(removed=removed, notes=notes + _erase(index, source))
+    return ForgetReply(removed=removed, notes=notes + _erase(index, source, owed))
 
 
-def _erase(index: Index, source: Source) -> list[str]:
+def _erase(index: Index, source: Source, owed: Path) -> list[str]:
     """Returns a note if something is left."""
-    if erase_traces(index, [source.id]):
-        return []
-    return ["Another process was still reading, so the text stays in the catalog's log until that is next emptied."]
+    try:
+        is_erased = erase_traces(index, [source.id])
+    except StorageError as error:
+        raise StorageError(f"No search finds it now, but its traces are not erased. {error} {AGAIN}") from error
+    if not is_erased:
+        return [f"Another process was still reading, so the text stays in the catalog's files. {AGAIN}"]
+    owed.unlink(missing_ok=True)
+    return []

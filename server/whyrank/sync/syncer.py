@@ -2,8 +2,9 @@
 
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, wait
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 
@@ -13,6 +14,7 @@ from whyrank.connectors.folder import FolderConnector, Tree
 from whyrank.durations import parse_duration
 from whyrank.errors import ClosedError, SourceError, WhyrankError
 from whyrank.filters import format_instant
+from whyrank.indexing.erasure import owe_erasure
 from whyrank.indexing.writer import writing
 from whyrank.records import Source
 from whyrank.stores.sources import change_source, remember_urls, start_over
@@ -49,12 +51,9 @@ class Syncer:
 
         synced = {source.id for source in self._registry.current()[0].by_id.values() if source.is_synced}
         for source_id in dict.fromkeys(part.source for part in parts if part.source in synced and not part.is_live):
-            with self._index.lock(f"source-{source_id}"):
+            with self._index.lock(f"source-{source_id}"), self._keeping_no_forgotten_copy(source_id):
                 own = [part for part in parts if part.source == source_id]
-                try:
-                    self._sync_source(own, replace(options, after_batch=after_batch))
-                finally:
-                    self._keep_no_forgotten_copy(source_id)
+                self._sync_source(own, replace(options, after_batch=after_batch))
         if options.report.removed and options.starts_embedding:
             self._wake_backlog()
 
@@ -73,11 +72,22 @@ class Syncer:
     def close(self) -> None:
         wait(self._started.copy(), ENDING_SECONDS)
 
-    def _keep_no_forgotten_copy(self, source: int) -> None:
-        if self._index.source_folder(source).exists():
-            with self._index.catalog.read() as db:
-                if db.execute("SELECT 1 FROM forgotten WHERE source = ?", (source,)).fetchall():
-                    self._index.drop_source_folder(source)
+    @contextmanager
+    def _keeping_no_forgotten_copy(self, source: int) -> Iterator[None]:
+        """A connector's own files, such as a repository's copy, would hold what was forgotten."""
+        owed = owe_erasure(self._index) if self._has_forgotten(source) else None
+        try:
+            yield
+        finally:
+            if self._index.source_folder(source).exists() and (owed or self._has_forgotten(source)):
+                self._index.drop_source_folder(source)
+            if owed:
+                owed.unlink(missing_ok=True)
+
+    def _has_forgotten(self, source: int) -> bool:
+        with self._index.catalog.read() as db:
+            query = "SELECT 1 FROM forgotten JOIN sources ON id = source WHERE id = ? AND type != 'folder' LIMIT 1"
+            return bool(db.execute(query, (source,)).fetchall())
 
     def _sync_source(self, parts: list[Part], options: SyncOptions) -> None:
         sources, scope = self._registry.current()

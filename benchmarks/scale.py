@@ -5,6 +5,7 @@ Each passage is a stretch of 80 real words, and its vector a blend of the real o
 
 import re
 import shutil
+import tempfile
 import time
 from contextlib import closing
 from sqlite3 import connect
@@ -88,6 +89,18 @@ def recall(index, queries, filters):
     return shares
 
 
+def upkeep_seconds(index):
+    """Of a snapshot, and of a `forget` in it."""
+    with tempfile.TemporaryDirectory(dir=index.parent) as scratch:
+        with Engine(index) as engine:
+            started = time.perf_counter()
+            engine.snapshot(scratch)
+            copied = time.perf_counter()
+        with Engine(scratch) as engine:
+            engine.forget("0.md")
+            return copied - started, time.perf_counter() - copied
+
+
 async def report(real, folder, counts, queries):
     print(f"\n## As the index grows\n\nRecall@10 on the real vectors: {recall(real, queries, [[]])[0]:.3f}\n")
     for count in counts:
@@ -115,9 +128,11 @@ async def report(real, folder, counts, queries):
             for _ in range(5):
                 writes.append(await timed(caller.call, "ingest", documents=[{"id": "note", "text": queries.usual()}]))
                 after.append(await timed(caller.call, "search", query=queries.usual()))
+        copying, forgetting = upkeep_seconds(index)
         sizes = {part.name: _megabytes(part) for part in sorted(index.iterdir()) if _megabytes(part)}
         print(f"\nStart to both lists: {ready:.1f} s. Resident: {resident:,} MB. On disk, in MB: {sizes}.")
-        print(f"Replacing a document: {np.median(writes):.0f} ms, and the next search {np.median(after):.0f} ms.\n")
+        print(f"Replacing a document: {np.median(writes):.0f} ms, and the next search {np.median(after):.0f} ms.")
+        print(f"A snapshot: {copying:.1f} s. Forgetting one of the first documents: {forgetting:.1f} s.\n")
 
 
 def _megabytes(path):

@@ -5,9 +5,11 @@ import sys
 from pathlib import Path
 
 verb, *words = sys.argv[1:]
-files = {flag[2:]: json.loads(Path(file).read_text()) for flag, file in zip(words[::2], words[1::2], strict=True)}
+files = {
+    flag[2:]: json.loads(Path(file).read_text("utf-8")) for flag, file in zip(words[::2], words[1::2], strict=True)
+}
 data_file = Path(files["config"]["file"])
-data = json.loads(data_file.read_text())
+data = json.loads(data_file.read_text("utf-8"))
 with data_file.with_suffix(".calls").open("a") as calls:
     print(json.dumps({"verb": verb, **files}), file=calls)
 

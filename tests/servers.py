@@ -40,7 +40,7 @@ def postgres():
     folder = Path(program("initdb", "Debian's postgresql", *glob.glob("/usr/lib/postgresql/*/bin"))).parent
     user = "nobody" if hasattr(os, "geteuid") and os.geteuid() == 0 else None
     with tempfile.TemporaryDirectory() as scratch:
-        Path(scratch, "password").write_text(PASSWORD)
+        Path(scratch, "password").write_text(PASSWORD, "utf-8")
         if user:
             shutil.chown(scratch, user)
         options = {"user": user, "cwd": scratch, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}

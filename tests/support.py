@@ -16,6 +16,7 @@ MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 OTHER_MODEL = "ibm-granite/granite-embedding-30m-english"
 RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 ROOT = Path(__file__).resolve().parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 WHYRANK = [sys.executable, "-m", "whyrank"]
 WORDS = """anchor barley candle dolphin ember falcon garden harbor island jungle kettle lantern meadow nectar orchard
 pepper quartz river saddle timber umbrella violet walnut yarrow zephyr copper desert engine forest glacier""".split()  # noqa: SIM905

@@ -167,3 +167,14 @@ async def test_setup_prints_an_entry_that_launches_from_anywhere(run, tmp_path, 
         assert (await call(client, "ingest"))["state"] == "done"
         assert (await call(client, "status"))["model"] == MODEL
         assert (await call(client, "search", query="airship"))["results"][0]["document"] == "a.md"
+
+
+def test_text_survives_a_locale_that_is_not_utf_8(tmp_path, index):
+    folder = write_files(tmp_path / "notes", {"menu.md": "# Crème brûlée\n\n明天讨论部署方案 walnut"})
+    env = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0", "PYTHONWARNDEFAULTENCODING": "1"}
+    done = whyrank("search", "walnut", folder, "--index", index, "--model", MODEL, env=env)
+    assert (
+        "Crème brûlée" in done.stdout
+        and "部署" in done.stdout
+        and not re.search("whyrank/.*EncodingWarning", done.stderr)
+    )

@@ -12,12 +12,10 @@ import anyio
 import pytest
 
 from samples import packed, pdf
-from support import MODEL, ROOT, call, served, whyrank_json, write_files
+from support import MODEL, PAGES, ROOT, call, served, whyrank_json, write_files
 from whyrank.cli.parser import build_parser
 from whyrank.config import load_config
 from whyrank.tools.definitions import DEFINITIONS
-
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def page(name):

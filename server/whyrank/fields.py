@@ -15,7 +15,8 @@ MOST_FIELDS = 100
 MOST_VALUES = 100
 LONGEST_NAME = 64
 LONGEST_VALUE = 2000
-DEEPEST_NESTING = 3
+DEEPEST_NESTING, DEEPEST_TEXT = 3, 100
+TOO_DEEP = f"nested over {DEEPEST_TEXT} levels deep"
 NOT_IN_A_NAME = re.compile(r"[=!<>~\x00-\x1f]")
 PLAIN_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]{0,5}[1-9])?")
 
@@ -48,14 +49,16 @@ def typed(text: str) -> Scalar:
     return {"true": True, "false": False}.get(text.lower(), text) if len(text) < 6 else text
 
 
-def as_text(value: object) -> str:
+def as_text(value: object, depth: int = DEEPEST_TEXT) -> str:
     """A cell or a column's value, as a person would write it."""
     if isinstance(value, str):
         return value
+    if depth < 0:
+        raise RecursionError(TOO_DEEP)
     if isinstance(value, Mapping):
-        return "; ".join(f"{name}: {text}" for name, inner in value.items() if (text := as_text(inner)))
+        return "; ".join(f"{name}: {text}" for name, inner in value.items() if (text := as_text(inner, depth - 1)))
     if isinstance(value, list | tuple):
-        return ", ".join(filter(None, map(as_text, value)))
+        return ", ".join(filter(None, (as_text(item, depth - 1) for item in value)))
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, float):

@@ -114,6 +114,8 @@ class AirbyteConnector(Connector):
         )
         mapping = self.settings if has_text else self.settings.model_copy(update={"text": []})
         document = mapping.document(id_, data, modified=_at(data, stream.get("default_cursor_field") or [""]))
+        if isinstance(document, Skipped):
+            return document
         return replace(document, metadata={"stream": name, **document.metadata})
 
     def _messages(self, verb: str, **files: Any) -> Iterator[Json]:
@@ -176,7 +178,7 @@ def _message(line: bytes) -> Json | None:
     """Other output is allowed, and means nothing. A message that is cut short would be a record lost."""
     try:
         message = json.loads(line)
-    except ValueError:
+    except (ValueError, RecursionError):
         if line.replace(b" ", b"").startswith(b'{"type":"RECORD"'):
             raise SourceError("It wrote a record that is not valid JSON.") from None
         return None

@@ -24,7 +24,9 @@ LAST_WORDS_BYTES = 8000
 
 def _words(command: object) -> object:
     """As a shell would split it, though none is run."""
-    return shlex.split(command, posix=os.name != "nt") if isinstance(command, str) else command
+    if not isinstance(command, str):
+        return command
+    return shlex.split(command.replace("\\", "\\\\") if os.name == "nt" else command)  # There they part folders.
 
 
 def _found_beside_the_config(command: list[str], info: ValidationInfo) -> list[str]:

@@ -9,9 +9,9 @@ from pydantic import Field
 
 from whyrank.arguments import Name, Names
 from whyrank.errors import choices
-from whyrank.fields import as_text
+from whyrank.fields import TOO_DEEP, as_text
 from whyrank.filters import Value
-from whyrank.protocol import Document, Settings, SourceError
+from whyrank.protocol import Document, Settings, Skipped, SourceError
 
 BETWEEN_READERS = re.compile(r"\s*,\s*")
 
@@ -44,7 +44,15 @@ class RowSettings(Settings):
                     f"The key {key} names {missing[0]!r}, which is no column. There are: {choices(columns)}."
                 )
 
-    def document(self, id_: str, row: Mapping[str, Any], version: str = "", modified: object = None) -> Document:
+    def document(
+        self, id_: str, row: Mapping[str, Any], version: str = "", modified: object = None
+    ) -> Document | Skipped:
+        try:
+            return self._document(id_, row, version, modified)
+        except RecursionError:
+            return Skipped(id_, TOO_DEEP)
+
+    def _document(self, id_: str, row: Mapping[str, Any], version: str, modified: object) -> Document:
         used = {self.title, self.url_column, self.readers_column, *self.text}
         others = {name: value for name, value in row.items() if name not in used}
         if self.text:
@@ -76,6 +84,6 @@ def readers_in(value: object) -> tuple[str, ...] | None:
     if isinstance(value, str):
         try:  # Databases without arrays hold them as JSON.
             value = json.loads(value) if value.startswith("[") else BETWEEN_READERS.split(value.strip().strip("{}"))
-        except ValueError:
+        except (ValueError, RecursionError):
             return ()
     return tuple(reader for reader in value if reader and isinstance(reader, str)) if isinstance(value, list) else ()

@@ -333,6 +333,8 @@ def _read_documents(file: str) -> Any:
         return json.loads(sys.stdin.buffer.read() if file == "-" else Path(file).read_bytes())
     except OSError as error:
         raise InvalidInputError(f"Cannot read {file}: {error.strerror}. Check --documents.") from error
+    except RecursionError:
+        raise InvalidInputError(f"{file} is nested too deeply. Give a list of objects with id and text.") from None
     except ValueError as error:
         raise InvalidInputError(
             f"{file} is not valid JSON: {error}. Give a list of objects with id and text."

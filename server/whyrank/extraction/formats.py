@@ -43,6 +43,8 @@ def extract(content: Content) -> Extracted:
         extracted = _read(content)
     except (RefusedError, ImportError, MemoryError):
         raise
+    except RecursionError:
+        raise RefusedError("nested too deeply") from None
     except Exception as error:  # Parsers fail in every way on a damaged file.
         log.debug("Parsing failed.", exc_info=True)
         raise RefusedError(f"broken; not a valid {content.type.upper()} file") from error

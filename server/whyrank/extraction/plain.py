@@ -1,5 +1,6 @@
 """Text, Markdown, source code and JSON. Their lines stay those of the file."""
 
+import io
 import json
 import re
 import tomllib
@@ -9,7 +10,7 @@ from typing import Any
 
 from whyrank.extraction.extracted import Content, Extracted
 from whyrank.fields import as_fields, as_text, typed
-from whyrank.filetypes import JSON_TYPES, text_format
+from whyrank.filetypes import JSON_TYPES, LARGEST_TEXT_MB, text_format
 from whyrank.records import Metadata
 from whyrank.text import clean, front_matter
 
@@ -18,6 +19,8 @@ LOG_NOISE = re.compile(TERMINAL_CODES.pattern + rb"|[\x07\x08]|\x00{16,}")
 JSON_ESCAPE = re.compile(r"(?:\\u[0-9a-fA-F]{4}|\\[/bfnrt])+|\\.")
 BREAKS = re.compile(r"[\x00-\x1f\x85\u2028\u2029]+")
 DEEPEST_YAML = 4
+MOST_GROWTH = 10
+"""Indenting deeply nested JSON would make it a thousand times as long."""
 
 
 def read_plain(content: Content) -> Extracted:
@@ -32,10 +35,16 @@ def read_plain(content: Content) -> Extracted:
 
 def _indented(text: str) -> str:
     """Only a minified file, whose one line tells nothing."""
+    if "\n" in text.strip():
+        return text
+    indented, room = io.StringIO(), min(MOST_GROWTH * len(text), LARGEST_TEXT_MB * 10**6 - 1)
     try:
-        return text if "\n" in text.strip() else json.dumps(json.loads(clean(text)), indent=2) + "\n"
+        for piece in json.JSONEncoder(indent=2).iterencode(json.loads(clean(text))):
+            if (room := room - indented.write(piece)) < 0:
+                return text
     except (ValueError, RecursionError):
         return text
+    return indented.getvalue() + "\n"
 
 
 def _unescaped(text: str) -> str:

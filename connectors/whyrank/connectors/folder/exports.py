@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from whyrank.connectors.rows import RowSettings, id_text
-from whyrank.fields import typed
+from whyrank.fields import TOO_DEEP, typed
 from whyrank.filetypes import JSON_TYPES, type_of
 from whyrank.protocol import Document, Skipped, SourceError
 from whyrank.tables import delimited_rows
@@ -115,7 +115,9 @@ def _json_rows(file: TextIO) -> Rows:
 def _parsed(text: str) -> Any:
     try:
         value = json.loads(text.removeprefix("\ufeff"), strict=False)
-    except (ValueError, RecursionError) as error:
+    except RecursionError:
+        return f"is not valid JSON ({TOO_DEEP})"
+    except ValueError as error:
         return f"is not valid JSON ({error})"
     return None if isinstance(value, str) else value
 

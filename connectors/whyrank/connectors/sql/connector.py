@@ -98,7 +98,7 @@ class SqlConnector(Connector):
 
     def _with_checkpoints(
         self, rows: Iterable[Row], last: list[Any]
-    ) -> Generator[Document | Checkpoint, None, list[Any]]:
+    ) -> Generator[Document | Skipped | Checkpoint, None, list[Any]]:
         """Returns the last cursor."""
         for done, row in enumerate(rows, 1):
             yield self._document(row)
@@ -132,7 +132,7 @@ class SqlConnector(Connector):
     def _entry(self, row: Row) -> Entry:
         return Entry(self._id(row), self._version(row))
 
-    def _document(self, row: Row) -> Document:
+    def _document(self, row: Row) -> Document | Skipped:
         return self.settings.document(self._id(row), row, self._version(row), row.get(self.settings.cursor or ""))
 
     def _id(self, row: Row) -> str:

@@ -5,7 +5,7 @@ import re
 import subprocess
 import sys
 import time
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -98,4 +98,8 @@ async def timed(call, *given, **arguments):
 
 
 def resident_mb(process):
-    return sum(each.memory_info().rss for each in [process, *process.children(recursive=True)]) // 10**6
+    resident = process.memory_info().rss
+    for child in process.children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            resident += child.memory_info().rss
+    return resident // 10**6

@@ -95,10 +95,11 @@ def upkeep_seconds(index):
         with Engine(index) as engine:
             started = time.perf_counter()
             engine.snapshot(scratch)
-            copied = time.perf_counter()
+            copying = time.perf_counter() - started
         with Engine(scratch) as engine:
+            started = time.perf_counter()
             engine.forget("0.md")
-            return copied - started, time.perf_counter() - copied
+            return copying, time.perf_counter() - started
 
 
 async def report(real, folder, counts, queries):

@@ -50,7 +50,9 @@ async def use(call, number, folder, texts, record):
             if action == "forget":
                 await call("forget", id=note)
         if action in ("ingest", "forget", "edit"):
-            hits = (await call("search", query=word, mode="keyword", max_age="0s"))["results"]
+            if action == "edit":  # A search would wait for it only until its deadline.
+                await call("ingest", paths=[str(folder / f"{note}.md")])
+            hits = (await call("search", query=word, mode="keyword"))["results"]
             assert any(word in hit["text"] for hit in hits) == (action != "forget"), (action, hits)
         await anyio.sleep(chance.expovariate(1 / PAUSE_SECONDS))
 

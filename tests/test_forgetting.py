@@ -66,18 +66,21 @@ def test_forget_leaves_no_text_term_or_vector_of_any_version(engine, open_engine
     assert found(other, "cooking", mode="vector")[0] == "next"
 
 
-@pytest.mark.parametrize("by", ["the next day", "reindex"])
+@pytest.mark.parametrize("by", ["the next day", "a first server", "reindex"])
 def test_what_was_merely_deleted_follows(engine, index, crowded, by):
     engine.ingest(documents=inline({"secret": ""}))
+    mark = index / "locks" / "erased"
     if by == "reindex":
         engine.reindex()
     else:
+        if by == "the next day":
+            mark.write_text("0", "utf-8")
         engine.start_serving()
-        mark = wait_until(lambda: next(index.glob("locks/erased"), None))
-        assert leftovers(index, crowded)
-        os.utime(mark, (time.time() - erasure.SECONDS_A_DAY,) * 2)
-        engine.ingest(documents=inline({"next": "Soup."}))
-        wait_until(lambda: mark.read_text("utf-8") != "0")
+        if by == "the next day":
+            engine.ingest(documents=inline({"next": "Soup."}))
+            assert leftovers(index, crowded)
+            os.utime(mark, (time.time() - erasure.SECONDS_A_DAY,) * 2)
+        wait_until(lambda: mark.exists() and mark.read_text("utf-8") not in ("", "0"))
     assert not leftovers(index, crowded)
 
 
@@ -120,7 +123,7 @@ def test_no_row_that_moved_between_the_catalogs_pages_leaves_a_copy(engine, inde
 
 @pytest.mark.parametrize("by", ["asking again", "a server"])
 def test_a_forget_that_was_cut_short_is_finished(engine, index, crowded, monkeypatch, by):
-    with monkeypatch.context() as patch, pytest.raises(StorageError, match=r"not erased.*Forget it again"):
+    with monkeypatch.context() as patch, pytest.raises(StorageError, match=r"not erased.*whyrank reindex"):
         patch.setattr(erasure, "drop_dead_terms", Mock(side_effect=StorageError("The disk is full.")))
         engine.forget("secret")
     assert leftovers(index, crowded)

@@ -17,6 +17,7 @@ from whyrank.extraction import extractor, packed
 from whyrank.extraction.extracted import Content, RefusedError
 from whyrank.extraction.formats import extract
 from whyrank.records import Document
+from whyrank.workers import Workers
 
 PAGE = """<title>Kitchen manual - Example Inc</title><header><a href="/">Zeppelin home</a></header><nav>Zeppelin menu</nav>
 <div class="has-sidebar"><ul class="sidebar"><li><a href="a">Zeppelin</a><li><a href="b">Zeppelin</a></ul>
@@ -325,3 +326,8 @@ def test_what_was_typed_into_a_pdf_form_is_read():
 def test_a_pdf_page_with_a_note_keeps_the_fonts_that_it_inherits():
     note = b"/Annots [<< /Subtype /FreeText /Contents (Zeppelin) /DA (/F1 12 Tf) /Rect [40 600 300 630] /F 4 >>]"
     assert text_of("a.pdf", samples.pdf(["Walnut"], page=note, inherits=True)).startswith("Walnut")
+
+
+def test_a_worker_that_crashes_is_not_taken_for_a_slow_one():
+    with pytest.raises(ChildProcessError, match="code 1"):
+        Workers(60, 2000).call(os._exit, 1)

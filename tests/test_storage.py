@@ -117,6 +117,18 @@ def test_a_failed_keyword_commit_changes_nothing(tmp_path):
     assert keywords.reader().live_passages == 1
 
 
+def test_the_files_of_a_keyword_commit_that_was_killed_block_no_later_one(engine, index):
+    engine.ingest(documents=inline({"a": "walnut", "b": "pepper", "c": "orchard"}))
+    engine.ingest(documents=inline({"c": ""}))
+    (deletions,) = (index / "keywords").glob("*.del")
+    segment, stamp, _ = deletions.name.split(".")
+    for later in range(1, 20):
+        shutil.copy(deletions, deletions.with_name(f"{segment}.{int(stamp) + later}.del"))
+    assert engine.ingest(documents=inline({"a": "zeppelin"}))["state"] == "done"
+    assert sorted(by_keyword(engine, "zeppelin pepper")) == ["a", "b"] and not by_keyword(engine, "walnut orchard")
+    assert not engine.status()["notes"]
+
+
 def test_a_change_of_analysis_rebuilds_the_keywords(engine, index):
     engine.ingest(documents=inline({"memo": "walnut"}))
     KeywordIndex(index / "keywords").commit(None, [])

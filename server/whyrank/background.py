@@ -7,6 +7,8 @@ from concurrent.futures import Future
 from functools import partial
 from typing import TypeVar
 
+LOOK_SECONDS = 0.5
+
 Given = TypeVar("Given")
 Result = TypeVar("Result")
 
@@ -33,3 +35,9 @@ def side_by_side(work: Callable[[Given], Result], items: Iterable[Given], at_onc
             yield started.popleft().result()
     while started:
         yield started.popleft().result()
+
+
+def interruptibly(wait: Callable[[float], object], timeout: float | None = None) -> None:
+    """Until `wait` says yes. On Windows, Ctrl-C cannot end a wait without a limit."""
+    while not wait(LOOK_SECONDS if timeout is None else timeout) and timeout is None:
+        pass

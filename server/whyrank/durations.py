@@ -5,7 +5,8 @@ from functools import lru_cache
 
 from whyrank.errors import InvalidInputError
 
-SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+SECONDS_A_DAY = 86400
+SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": SECONDS_A_DAY, "w": 7 * SECONDS_A_DAY}
 AMOUNT = re.compile(r"([0-9]{1,9}(?:\.[0-9]{1,9})?) ?(ms|[smhdw]) ?")
 
 

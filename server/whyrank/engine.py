@@ -24,6 +24,7 @@ from whyrank.arguments import (
     TuneArguments,
     parse,
 )
+from whyrank.background import interruptibly
 from whyrank.checking import check_sources
 from whyrank.chunking.definitions import PARSERS
 from whyrank.cluster.connection import Cluster
@@ -246,7 +247,7 @@ class Engine:
         running = self._jobs.start(
             caller, parts_to_ingest(self._index, registry, arguments, named, globs, sync, confined=confined), sync
         )
-        running.is_settled.wait(None if wait is None else arguments.wait)
+        interruptibly(running.is_settled.wait, None if wait is None else arguments.wait)
         with self._reading(caller) as (db, view):
             reply = self._jobs.reply(db, running.job)
             reply["notes"] = source_notes(db, view.within(running.job.scope), with_errors=False)

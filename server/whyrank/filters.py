@@ -9,6 +9,7 @@ from datetime import UTC, datetime, timedelta
 from fnmatch import fnmatchcase
 from unicodedata import normalize
 
+from whyrank.durations import SECONDS_A_DAY
 from whyrank.errors import InvalidInputError
 from whyrank.globs import matches_steps
 from whyrank.records import Scalar
@@ -23,7 +24,6 @@ WITH_A_POINT = re.compile(r"-?(?:\d{1,3}(?:[, ]\d{3})+\.\d+|\d{1,3}(?:,\d{3}){2,
 WITH_A_COMMA = re.compile(r"-?(?:\d{1,3}(?:[. ]\d{3})+,\d+|\d+,(?:\d{1,2}|\d{4,}))")
 LOCAL_DAYS = ("%d.%m.%Y", "%Y/%m/%d", "%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y")
 HAS_A_YEAR = re.compile(r"\d{4}/\d\d?/\d\d?|[\w., ]{4,14}[. ]\d{4}")
-SECONDS_A_DAY = 86400
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 

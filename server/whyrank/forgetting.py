@@ -11,17 +11,19 @@ from whyrank.replies import ForgetReply
 from whyrank.retrieval.lookup import only_sources, require_document
 from whyrank.stores.index import Index
 from whyrank.stores.sources import all_sources
-from whyrank.sync.forget import forget_document, forget_source
-from whyrank.sync.registry import Registry, Sources
+from whyrank.sync.folders import Sources
+from whyrank.sync.forget import REMEDY, forget_document, forget_source
+from whyrank.sync.registry import Registry
 
 
 def forget(index: Index, registry: Registry, caller: Caller, arguments: ForgetArguments) -> ForgetReply:
     caller.check_may_write()
     try:
         return _forget(index, registry, caller, arguments)
-    except NotFoundError:  # As when one that was cut short is asked for again.
-        erase_if_owed(index)
-        raise
+    except NotFoundError as error:  # As when one that was cut short is asked for again.
+        if erase_if_owed(index) or not caller.is_owner:
+            raise
+        raise NotFoundError(f"{error} The traces of an earlier forget are not yet erased. {REMEDY}") from None
 
 
 def _forget(index: Index, registry: Registry, caller: Caller, arguments: ForgetArguments) -> ForgetReply:

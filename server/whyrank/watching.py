@@ -10,8 +10,9 @@ from whyrank.access import Part, is_under
 from whyrank.errors import ClosedError
 from whyrank.paths import resolve_path
 from whyrank.stores.index import Index
+from whyrank.sync.folders import id_within
 from whyrank.sync.options import SyncOptions
-from whyrank.sync.registry import Registry, id_within
+from whyrank.sync.registry import Registry
 from whyrank.sync.syncer import Syncer
 
 TICK_SECONDS = 0.25

@@ -57,12 +57,12 @@ class Workers:
 
     def call(self, function: Callable[..., Result], *arguments: object) -> Result:
         """Raises what the function raises, `LimitError`, or `ChildProcessError` if the worker died otherwise."""
-        worker = self._take()
+        worker, started = self._take(), time.monotonic()
         try:
             reply: Result = worker.exchange((self.most_seconds, function.__module__, function.__name__, arguments))
         except (EOFError, OSError, pickle.UnpicklingError):
             worker.end()
-            raise self._cause_of_death(worker) from None
+            raise self._cause_of_death(worker, time.monotonic() - started) from None
         except BaseException:  # Its reply would reach the next caller.
             worker.end()
             raise
@@ -95,10 +95,11 @@ class Workers:
         self._workers.remove(worker)
         worker.end()
 
-    def _cause_of_death(self, worker: _Worker) -> Exception:
+    def _cause_of_death(self, worker: _Worker, seconds: float) -> Exception:
         if worker.is_too_large:
             return self._out_of_memory()
-        if worker.has_started and worker.process.returncode == EXIT_OUT_OF_TIME:
+        # A crash has the same code, and on Windows so has a kill.
+        if worker.has_started and worker.process.returncode == EXIT_OUT_OF_TIME and seconds >= self.most_seconds:
             return LimitError(f"takes over {self.most_seconds:g} s to read")
         return ChildProcessError(f"its worker process ended with code {worker.process.returncode}")
 
@@ -118,7 +119,9 @@ class Workers:
                         self._drop(worker)
                     elif is_alive and not worker.idle_since:
                         with suppress(psutil.Error):
-                            if psutil.Process(worker.process.pid).memory_info().rss > self.most_mb * 10**6:
+                            process = psutil.Process(worker.process.pid)
+                            family = [process, *process.children()] if os.name == "nt" else [process]  # A launcher.
+                            if sum(each.memory_info().rss for each in family) > self.most_mb * 10**6:
                                 worker.is_too_large = True
                                 worker.process.kill()
                 if not self._workers:

@@ -15,13 +15,13 @@ from pydantic import Field
 from whyrank.arguments import Duration, Names
 from whyrank.connectors.programs import Command, running
 from whyrank.connectors.rows import RowSettings, id_text
+from whyrank.durations import SECONDS_A_DAY
 from whyrank.errors import choices
 from whyrank.protocol import Checkpoint, Connector, Context, Deleted, Found, Skipped, SourceError
 
 SILENT_SECONDS = 3600
 """A source may sit out its service's rate limit."""
 PRIVATE_PREFIX = "whyrank-airbyte-"
-DAY = 86400
 CONTAINER_PROGRAMS = ("docker", "podman")
 IN_CONTAINER = "/whyrank"
 DELETED_AT = "_ab_cdc_deleted_at"
@@ -60,7 +60,7 @@ class AirbyteConnector(Connector):
         return f"Its own check passes. Streams: {choices(stream['name'] for stream in self._discover())}."
 
     def seconds_between_listings(self, documents: int) -> float:
-        return DAY
+        return SECONDS_A_DAY
 
     def close(self) -> None:
         if self._private:

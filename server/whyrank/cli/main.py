@@ -4,7 +4,6 @@ import io
 import json
 import logging
 import os
-import signal
 import sys
 import threading
 from argparse import Namespace
@@ -29,6 +28,7 @@ from whyrank.cli.parser import parse_command_line, tool_options
 from whyrank.cli.progress import progress_bar
 from whyrank.cli.render_evaluation import eval_lines, tune_lines
 from whyrank.cli.start import importing
+from whyrank.cli.surroundings import hide_in_logs, interrupt, on_stop_signals
 from whyrank.config import collection_index, load_config
 from whyrank.engine import Engine, check
 from whyrank.errors import InvalidInputError, ModelError, WhyrankError, choices
@@ -36,7 +36,6 @@ from whyrank.filters import parse_condition
 from whyrank.paths import resolve_path
 from whyrank.replies import counted
 
-LOG_FORMAT = "whyrank: %(message)s"
 SWITCH_SECONDS = 0.0002
 """A search gives up Python's lock dozens of times, and each time a sync would keep it for 5 ms."""
 TOKENS_A_PRINTED_HIT = 300
@@ -48,8 +47,8 @@ def run() -> NoReturn:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="replace")
     logging.basicConfig()
-    _hide_in_logs(str)
-    _on_stop_signals(_interrupt)
+    hide_in_logs(str)
+    on_stop_signals(interrupt)
     code = main(sys.argv[1:])
     # Everything is committed, and unloading the native libraries takes longer than a search.
     sys.stderr.flush()
@@ -74,24 +73,6 @@ def main(words: list[str]) -> int:
         print("whyrank: Interrupted. Nothing is lost; the next run goes on from here.", file=sys.stderr)
         return EXIT_INTERRUPTED
     return 0
-
-
-def _on_stop_signals(action: Callable[[], None]) -> None:
-    """So that the programs of sources end too, and their files go. A second signal ends us at once."""
-    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
-    numbers = [number for number in numbers if signal.getsignal(number) != signal.SIG_IGN]  # As under nohup.
-
-    def handle(*ignored: object) -> None:
-        for number in numbers:
-            signal.signal(number, signal.SIG_DFL)
-        action()
-
-    for number in numbers:
-        signal.signal(number, handle)
-
-
-def _interrupt() -> NoReturn:
-    raise KeyboardInterrupt
 
 
 def _search(namespace: Namespace) -> None:
@@ -127,7 +108,7 @@ def _serve_stdio(namespace: Namespace) -> None:
             os._exit(0)
 
     with _engine(namespace, replica=namespace.replica) as engine:
-        _on_stop_signals(threading.Thread(target=stop).start)  # The event loop would wait for its input to end.
+        on_stop_signals(threading.Thread(target=stop).start)  # The event loop would wait for its input to end.
         engine.prepare_to_serve()  # The model is compiled on another core while the SDK is imported.
         with importing():
             from whyrank.tools.stdio import serve_stdio
@@ -215,7 +196,7 @@ def _forget(namespace: Namespace) -> None:
 
 
 def _check(namespace: Namespace) -> None:
-    _hide_in_logs(load_config(namespace.config).secrets.hide)
+    hide_in_logs(load_config(namespace.config).secrets.hide)
     reply = check(namespace.config)
     _print(namespace, reply, render.check_lines(reply))
     if failing := [source["name"] for source in reply["sources"] if not source["ok"]]:
@@ -224,7 +205,7 @@ def _check(namespace: Namespace) -> None:
 
 def _reindex(namespace: Namespace) -> None:
     with Engine(namespace.index, config=namespace.config, check_model=False) as engine, progress_bar() as progress:
-        _hide_in_logs(engine.hide_secrets)
+        hide_in_logs(engine.hide_secrets)
         reply = engine.reindex(namespace.model, passage_tokens=namespace.passage_tokens, progress=progress)
     size = f"{counted(reply['passages'], 'passage')} of up to {reply['passage_tokens']} tokens"
     _print(namespace, reply, [render.one_line(f"Reindexed {size} with {reply['model']}.")])
@@ -282,8 +263,8 @@ def _setup(namespace: Namespace) -> None:
 def _flags(namespace: Namespace) -> list[str]:
     """For another command to see the same from any folder."""
     flags = [
-        f"--exclude={resolve_path(glob) if '/' in glob.rstrip('/') and os.path.exists(glob) else glob}"
-        for glob in namespace.exclude
+        f"--exclude={resolve_path(glob).as_posix() if '/' in glob.rstrip('/') and os.path.exists(glob) else glob}"
+        for glob in (glob.replace(os.sep, "/") for glob in namespace.exclude)
     ]
     for flag in ("index", "config", "model", "reranker"):
         if value := getattr(namespace, flag):
@@ -295,19 +276,8 @@ def _flags(namespace: Namespace) -> list[str]:
 def _engine(namespace: Namespace, **options: Any) -> Engine:
     given = {name: getattr(namespace, name) for name in ("index", "config", "model", "reranker", "paths", "exclude")}
     engine = Engine(**given | options)
-    _hide_in_logs(engine.hide_secrets)
+    hide_in_logs(engine.hide_secrets)
     return engine
-
-
-def _hide_in_logs(hide: Callable[[str], str]) -> None:
-    """The libraries that connectors use log by themselves."""
-
-    class Hiding(logging.Formatter):
-        def format(self, record: logging.LogRecord) -> str:
-            return render.harmless(hide(super().format(record)))
-
-    for handler in logging.getLogger().handlers:
-        handler.setFormatter(Hiding(LOG_FORMAT))
 
 
 def _refreshed(namespace: Namespace, arguments: SearchArguments) -> Engine:

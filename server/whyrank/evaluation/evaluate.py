@@ -13,7 +13,8 @@ from whyrank.evaluation.report import write_report
 from whyrank.evaluation.trec import write_runs
 from whyrank.evaluation_replies import EvalReply
 from whyrank.indexing.models import Models
-from whyrank.indexing.reindex import copy_documents, reindex
+from whyrank.indexing.reindex import reindex
+from whyrank.indexing.resplitting import copy_documents
 from whyrank.indexing.writer import passage_tokens
 from whyrank.paths import resolve_path
 from whyrank.records import Progress

@@ -51,8 +51,8 @@ class Backlog:
             if self._thread.ident is None:
                 self._thread.start()
 
-    def wait(self, scope: Scope, timeout: float | None, progress: Progress = no_progress) -> int:
-        """Returns how many passages still wait when time is up. Raises what keeps them from being embedded."""
+    def wait(self, scope: Scope, timeout: float | None, progress: Progress = no_progress) -> None:
+        """Raises what keeps the passages from being embedded."""
         started, most = time.monotonic(), 0
         if timeout is not None:  # Someone is waiting, and only briefly.
             self._rounds.least_priority = time.time()
@@ -64,7 +64,7 @@ class Backlog:
             if most:
                 progress("model" if self._is_waiting_for_model else "embedding", most - left, most)
             if not left or (timeout is not None and time.monotonic() - started >= timeout):
-                return left
+                return
             if self._failure and self._failure[0] >= started:
                 raise self._failure[1]
             if self._index.closing.is_set():

@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 from whyrank.errors import InvalidInputError, StorageError
-from whyrank.indexing.vectors import restore_copy
+from whyrank.indexing.vector_repair import restore_copy
 from whyrank.indexing.writer import flush_keywords
 from whyrank.replies import SnapshotReply
 from whyrank.stores.index import CATALOG_FILE, KEYWORD_FOLDER, LOCK_FOLDER, Index

@@ -1,25 +1,27 @@
 """Taking what was deleted out of the files too. It rewrites parts of both indexes, so it is not done at each write."""
 
 import logging
+import os
 import secrets
 import time
 from collections.abc import Iterable
 from pathlib import Path
 
+from whyrank.durations import SECONDS_A_DAY
 from whyrank.errors import StorageError
 from whyrank.indexing.vectors import drop_dead_vectors
 from whyrank.indexing.writer import drop_dead_terms
 from whyrank.stores.catalog import read_state
 from whyrank.stores.index import LOCK_FOLDER, Index
 
-SECONDS_A_DAY, RETRY_SECONDS = 86400, 600
+RETRY_SECONDS = 600
 
 log = logging.getLogger(__name__)
 
 
-def owe_erasure(index: Index) -> Path:
+def owe_erasure(index: Index, source: int) -> Path:
     """Returns a mark to delete once it is done. One that stays has the next `forget`, or a server, do it."""
-    mark = index.folder / LOCK_FOLDER / f"owed-{secrets.token_hex(4)}"
+    mark = index.folder / LOCK_FOLDER / f"owed-{secrets.token_hex(4)}.source-{source}"
     try:
         mark.touch()
     except OSError as error:
@@ -35,9 +37,12 @@ def erase_traces(index: Index, sources: Iterable[int]) -> bool:
                 index.drop_source_folder(source)
     drop_dead_terms(index)
     drop_dead_vectors(index)
-    with index.lock("write"):
-        index.catalog.rewrite(index.closing)
-    return index.catalog.empty_log(index.closing)
+    try:
+        with index.lock("write"):
+            index.catalog.rewrite(index.closing)
+    finally:  # Half a rewrite would keep a full disk full.
+        is_empty = index.catalog.empty_log(index.closing)
+    return is_empty
 
 
 def erase_all_traces(index: Index) -> None:
@@ -49,9 +54,11 @@ def erase_all_traces(index: Index) -> None:
             mark.unlink(missing_ok=True)
 
 
-def erase_if_owed(index: Index) -> None:
+def erase_if_owed(index: Index) -> bool:
+    """Whether none is owed any longer."""
     if _owed(index):
         erase_all_traces(index)
+    return not _owed(index)
 
 
 def erase_if_due(index: Index) -> None:
@@ -59,20 +66,24 @@ def erase_if_due(index: Index) -> None:
     now, last = time.time(), _last_erasure(index)
     if not last.exists():
         last.write_text("0", "utf-8")
+        if _removal_revision(index) != "0":  # By commands, at any time before.
+            os.utime(last, (0, 0))
     tried = last.stat().st_mtime
     is_due = tried // SECONDS_A_DAY != now // SECONDS_A_DAY and last.read_text("utf-8") != _removal_revision(index)
     is_owed = now - tried > RETRY_SECONDS and any(_is_stale(mark, now) for mark in _owed(index))
     if (is_due or is_owed) and not any(index.is_locked(f"source-{source}") for source in _sources_with_files(index)):
         last.touch()
         try:
+            if not is_owed:
+                owe_erasure(index, 0)
             erase_all_traces(index)
         except StorageError as error:
-            owe_erasure(index)
             log.warning("Deleted text is not yet erased from the index's files. %s", error)
 
 
 def _owed(index: Index) -> list[Path]:
-    return list((index.folder / LOCK_FOLDER).glob("owed-*"))
+    """But not by a sync that is still running."""
+    return [mark for mark in (index.folder / LOCK_FOLDER).glob("owed-*") if not index.is_locked(mark.suffix[1:])]
 
 
 def _is_stale(mark: Path, now: float) -> bool:

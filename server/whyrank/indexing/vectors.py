@@ -3,20 +3,14 @@
 A vector is stored once it is in the copy. The table follows in larger steps, since opening it takes a second.
 """
 
-import shutil
-import time
-from collections.abc import Callable, Sequence
-from contextlib import suppress
-from functools import wraps
-from typing import Concatenate, ParamSpec
+import os
+from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
-from whyrank.errors import DamagedError
+from whyrank.indexing.vector_repair import TABLE_REFILLED, mark_unfiled, mending, refill_copy
 from whyrank.models.embedder import Vectors
-from whyrank.replies import counted
-from whyrank.stores.catalog import Db, as_json, bump, integer_columns
+from whyrank.stores.catalog import as_json, bump, integer_columns
 from whyrank.stores.index import Index
 from whyrank.stores.spaces import Space, all_spaces, embedded_slots, find_space
 
@@ -27,27 +21,9 @@ ROWS_PER_DEFERRED_WRITE = 2000
 """Compaction rewrites the table, so a larger one is compacted more rarely."""
 ROWS_A_FILING, FEWEST_WORTH_OPENING = 20_000, 100
 UNUSED = "SELECT slot FROM slots INDEXED BY slots_unused WHERE digest IS NULL AND is_wiped = 0"
-TABLE_REFILLED = "The vector table was missing or damaged, so it was filled again from the copy."
-
-Given = ParamSpec("Given")
 
 
-def _mending(work: Callable[Concatenate[Index, Given], None]) -> Callable[Concatenate[Index, Given], None]:
-    """If the table is damaged, it is filled again from the copy."""
-
-    @wraps(work)
-    def mended(index: Index, /, *given: Given.args, **options: Given.kwargs) -> None:
-        for remedy in (Index.close_tables, _discard_tables):  # Another process may just have made it anew.
-            try:
-                return work(index, *given, **options)
-            except DamagedError:
-                remedy(index)
-        return work(index, *given, **options)
-
-    return mended
-
-
-@_mending
+@mending
 def store_vectors(index: Index, space: Space, texts: Sequence[tuple[int, bytes]], vectors: Vectors) -> None:
     """`texts` are slots with their digests. One that was deleted or done by another process meanwhile is dropped."""
     with index.lock("vectors"):
@@ -61,7 +37,7 @@ def store_vectors(index: Index, space: Space, texts: Sequence[tuple[int, bytes]]
         if not (wanted := [at for at, text in enumerate(texts) if text in waiting]):
             return
         slots = [texts[at][0] for at in wanted]
-        _restore_copy(index, space)  # Writing past the end of a lost copy would hide the loss.
+        refill_copy(index, space)  # Writing past the end of a lost copy would hide the loss.
         index.vector_copy(space).put(slots, vectors[wanted])
         with index.catalog.write() as db:
             given = (space.id, as_json(slots))
@@ -85,7 +61,7 @@ def _file_if_due(index: Index, space_id: int, least: int) -> None:
             _file(index, space)
 
 
-@_mending
+@mending
 def erase_unused_vectors(index: Index) -> None:
     """Only an erased slot is used again, so a vector can never pass for another text's."""
     with index.catalog.read() as db:
@@ -105,13 +81,7 @@ def erase_unused_vectors(index: Index) -> None:
             db.execute("UPDATE spaces SET writes = writes + ?", (1 + len(slots) // 100,))
 
 
-@_mending
-def restore_copy(index: Index, space: Space) -> None:
-    with index.lock("vectors"):
-        _restore_copy(index, space)
-
-
-@_mending
+@mending
 def keep_up(index: Index, space_id: int, *, is_idle: bool) -> None:
     """File and compact when due. When idle, also train the approximate index if the table is large and has doubled."""
     _file_if_due(index, space_id, 1 if is_idle else ROWS_A_FILING)
@@ -132,7 +102,7 @@ def keep_up(index: Index, space_id: int, *, is_idle: bool) -> None:
             _compact(index, spaces[space_id], may_train=is_idle)
 
 
-@_mending
+@mending
 def drop_dead_vectors(index: Index) -> None:
     """From the table's files too, where a deleted row is only marked."""
     erase_unused_vectors(index)
@@ -157,25 +127,8 @@ def finish_upkeep(index: Index, space_id: int) -> None:
         keep_up(index, space_id, is_idle=True)
 
 
-def _discard_tables(index: Index) -> None:
-    with index.lock("vectors"):
-        with index.catalog.write() as db:
-            for space in all_spaces(db):
-                _mark_unfiled(db, space, embedded_slots(db, space.id))
-            db.execute("UPDATE spaces SET indexed_rows = 0")
-            bump(db, "vector")
-        index.close_tables()
-        for folder in index.folder.glob("vectors-*/*.lance"):
-            shutil.rmtree(folder, ignore_errors=True)
-    index.report_repair(TABLE_REFILLED)
-
-
-def _mark_unfiled(db: Db, space: Space, slots: NDArray[np.int64]) -> None:
-    db.execute("INSERT OR IGNORE INTO unfiled SELECT ?, value FROM json_each(?)", (space.id, as_json(slots.tolist())))
-
-
 def _file(index: Index, space: Space) -> None:
-    _restore_copy(index, space)
+    refill_copy(index, space)
     while True:
         with index.catalog.read() as db:
             origin = "(SELECT slot FROM unfiled WHERE space = ? ORDER BY slot LIMIT ?)"
@@ -199,43 +152,16 @@ def _compact(index: Index, space: Space, *, may_train: bool, is_thorough: bool =
     if table.count() < len(embedded):  # It was lost.
         indexed_rows = 0
         with index.catalog.write() as db:
-            _mark_unfiled(db, space, embedded)
+            mark_unfiled(db, space, embedded)
         index.report_repair(TABLE_REFILLED)
         _file(index, space)
     if may_train and len(embedded) > max(SCAN_LIMIT, 2 * indexed_rows):
         table.build_index()
         indexed_rows = len(embedded)
     table.compact(is_thorough)
-    if (matrix := copy.matrix()).slots > 2 * embedded.max(initial=0) + 2:
-        with suppress(PermissionError):  # Windows does not replace a mapped file.
-            copy.replace(
-                (some, matrix.rows(some)) for some in np.array_split(embedded, 1 + len(embedded) // ROWS_A_FILING)
-            )
+    is_mostly_empty = (matrix := copy.matrix()).slots > 2 * embedded.max(initial=0) + 2
+    if is_mostly_empty and os.name != "nt":  # Windows does not replace a mapped file.
+        copy.replace((some, matrix.rows(some)) for some in np.array_split(embedded, 1 + len(embedded) // ROWS_A_FILING))
     with index.catalog.write() as db:
         db.execute("UPDATE spaces SET writes = 0, indexed_rows = ? WHERE id = ?", (indexed_rows, space.id))
-        bump(db, "vector")
-
-
-def _restore_copy(index: Index, space: Space) -> None:
-    """Refill a lost or shortened copy from the table, and queue again whatever the table lacks too."""
-    copy = index.vector_copy(space)
-    with index.catalog.read() as db:
-        is_short = db.execute(
-            "SELECT 1 FROM slots WHERE slot >= ? AND digest IS NOT NULL"
-            " AND NOT EXISTS (SELECT 1 FROM vector_queue AS q WHERE q.slot = slots.slot AND q.space = ?)",
-            (copy.matrix().slots, space.id),
-        ).fetchone()
-        if not is_short or not find_space(db, space.id):
-            return
-    table = index.vector_table(space)
-    present = table.slots()
-    with index.catalog.write() as db:  # First, since the gaps of a refilled copy would pass for vectors.
-        lost = np.setdiff1d(embedded_slots(db, space.id), present).tolist()
-        db.executemany("INSERT INTO vector_queue VALUES (?, ?, ?)", [(space.id, slot, time.time()) for slot in lost])
-        db.execute("DELETE FROM unfiled WHERE space = ?", (space.id,))
-        bump(db, "vector")
-    copy.replace(table.scan())
-    again = f" The table lacked {counted(len(lost), 'vector')}, which the model makes again." * bool(lost)
-    index.report_repair(f"The copy of the vectors was missing or cut short, so it was filled from the table.{again}")
-    with index.catalog.write() as db:
         bump(db, "vector")

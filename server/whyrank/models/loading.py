@@ -9,9 +9,11 @@ import tempfile
 import threading
 import time
 from abc import ABC, abstractmethod
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
+from whyrank.background import interruptibly
 from whyrank.errors import ClosedError, ModelError, UnknownModelError
 from whyrank.model_server import SERVED, ModelServer
 from whyrank.models.embedder import Embedder
@@ -69,7 +71,7 @@ class _Loading(ABC, Generic[ItsSpec, Loaded]):
     def get(self, timeout: float | None) -> Loaded | None:
         """None if it is not ready in time."""
         if self._loaded is None:
-            self._thread.join(timeout)
+            interruptibly(self._has_ended, timeout)
         if self._error:
             raise self._error.with_traceback(None)
         return self._loaded
@@ -83,7 +85,9 @@ class _Loading(ABC, Generic[ItsSpec, Loaded]):
         """On sentence-transformers if there is a `reference`, else as exported."""
 
     def _get_ready(self) -> Loaded:
-        device = chosen_device()
+        device, written = chosen_device(), 0
+        with suppress(OSError):  # Another process may prepare it again meanwhile, and once is enough.
+            written = (self._folder / SPEC_FILE).stat().st_mtime_ns
         try:
             if spec := self._spec_type.load(self._folder):
                 return self._run_on(device, spec)
@@ -91,10 +95,14 @@ class _Loading(ABC, Generic[ItsSpec, Loaded]):
             if isinstance(error, ClosedError | MemoryError) or device != "cpu" or self._folder in _prepared_again:
                 raise
             log.warning("The %s %s would not load, so it is prepared again.", self._kind, self.name)
-            spec = self._prepare(f"--replace={(self._folder / SPEC_FILE).stat().st_mtime_ns}")
+            spec = self._prepare(f"--replace={written}")
             _prepared_again.add(self._folder)
             return self._run_on(device, spec)
         return self._run_on(device, self._prepare())
+
+    def _has_ended(self, timeout: float) -> bool:
+        self._thread.join(timeout)
+        return not self._thread.is_alive()
 
     def _run_on(self, device: str, spec: ItsSpec) -> Loaded:
         reference = None

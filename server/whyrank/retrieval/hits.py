@@ -4,6 +4,7 @@ from functools import lru_cache
 from sqlite3 import Row
 
 from whyrank.chunking.places import location, place_within
+from whyrank.durations import SECONDS_A_DAY
 from whyrank.filters import format_instant
 from whyrank.fusion.fuse import Fused
 from whyrank.replies import BYTES_A_TOKEN, Copy, Hit, Match, SearchReply, counted, rounded, size_of
@@ -12,7 +13,6 @@ from whyrank.retrieval.choice import MOST_COPIES_LISTED, Choice
 from whyrank.retrieval.excerpts import excerpt, stems_to_show
 from whyrank.retrieval.lookup import location_of, url_of
 
-DAY_SECONDS = 86_400
 LEAST_TEXT_BYTES = 48
 SPARE_BYTES = 8
 """For each hit, since its location is known only after its text is cut."""
@@ -70,7 +70,7 @@ def _fair_share(sizes: list[int], room: int) -> int:
 
 @lru_cache(maxsize=4096)
 def _day(number: float) -> str:
-    return format_instant(number * DAY_SECONDS)[:10]
+    return format_instant(number * SECONDS_A_DAY)[:10]
 
 
 def _hit(fused: Fused, row: Row) -> Hit:
@@ -85,7 +85,7 @@ def _hit(fused: Fused, row: Row) -> Hit:
         text=text[text.rfind("\n", 0, len(text) - len(text.lstrip())) + 1 :],  # Keeps the first line's indent.
         score=rounded(fused.score),
         ranks=fused.ranks,
-        modified=_day(row["modified"] // DAY_SECONDS),
+        modified=_day(row["modified"] // SECONDS_A_DAY),
     )
     if row["writer"]:
         hit["writer"] = row["writer"]

@@ -13,7 +13,7 @@ from whyrank.filters import parse_condition
 from whyrank.fusion.calibration import BUILT_IN, Constants
 from whyrank.fusion.fuse import Fused, Fusion
 from whyrank.indexing.models import Models
-from whyrank.indexing.vectors import restore_copy
+from whyrank.indexing.vector_repair import restore_copy
 from whyrank.indexing.writer import catch_up_keywords, mend_keywords
 from whyrank.models.embedder import Embedder
 from whyrank.replies import UNTUNED, SearchReply, counted

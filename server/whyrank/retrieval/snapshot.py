@@ -15,10 +15,10 @@ from whyrank.analysis.language import ENGLISH
 from whyrank.analysis.query import Clause
 from whyrank.filters import Condition
 from whyrank.lazy import lazy
-from whyrank.stores.catalog import Db, State, as_json, integer_columns
+from whyrank.stores.catalog import Db, State, integer_columns
 from whyrank.stores.index import Index
 from whyrank.stores.keywords import KeywordReader, any_id, either
-from whyrank.stores.selection import all_of, in_view, meeting
+from whyrank.stores.selection import all_of, in_view, meeting, readable
 from whyrank.stores.spaces import Space, active_space, waiting_slots
 from whyrank.stores.vector_copy import NO_VECTORS, Matrix
 
@@ -137,8 +137,8 @@ class Passages:
         if view.is_whole_sources and not conditions and is_owners:
             selection = Selection(np.isin(self.sources, view.sources), "source", view.sources, is_owners)
         elif view.is_whole_sources and not conditions:
-            origin = "documents WHERE audience IN (SELECT value FROM json_each(?))"
-            (documents,) = integer_columns(db, ["id"], origin, (as_json(view.readable),))
+            wanted = readable(view)
+            (documents,) = integer_columns(db, ["id"], f"documents AS d WHERE {wanted.text}", wanted.parameters)
             selection = Selection(np.isin(self.documents, documents), "audience", view.readable, is_owners)
         else:
             wanted = all_of([in_view(view), meeting(conditions, view.prefixes)])

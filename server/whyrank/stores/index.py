@@ -101,6 +101,7 @@ class Index:
         with suppress(DamagedError):
             if KeywordIndex.exists(folder):
                 self.keywords = KeywordIndex(folder)
+                self.keywords.drop_strays()
                 return self.keywords
         with self.catalog.write() as db:
             if db.execute("UPDATE state SET analysis = '' WHERE analysis != ''").rowcount:

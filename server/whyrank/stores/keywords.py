@@ -62,7 +62,7 @@ class KeywordIndex:
 
     def reader(self) -> "KeywordReader":
         """The latest commit."""
-        with _as_damage():
+        with _with_clear_errors():
             self._index.reload()
             return KeywordReader(self._index.searcher())
 
@@ -72,11 +72,13 @@ class KeywordIndex:
         return self.reader().passages_in(marked) if marked else []
 
     def drop_strays(self) -> None:
-        """The files of segments that are gone, which a writer that was killed may have left."""
-        kept = {segment["segment_id"].replace("-", "") for segment in self._segments()}
+        """What a writer that was killed may have left. The next would want the name of its list of deletions."""
+        deletes = {segment["segment_id"].replace("-", ""): segment["deletes"] or {} for segment in self._segments()}
         for file in self._folder.glob("?" * 32 + ".*"):
-            if file.name.partition(".")[0] not in kept:
-                file.unlink(missing_ok=True)
+            segment, _, kind = file.name.partition(".")
+            if segment not in deletes or (file.suffix == ".del" and kind != f"{deletes[segment].get('opstamp')}.del"):
+                with _with_clear_errors():  # Windows does not delete a file that a reader maps.
+                    file.unlink(missing_ok=True)
 
     def commit(self, removed: Iterable[int] | None, added: Iterable[KeywordRow]) -> None:
         """All or nothing. With `removed` None, `added` replaces everything. The caller holds the write lock."""
@@ -104,7 +106,7 @@ class KeywordIndex:
             writer.wait_merging_threads()  # Also frees Tantivy's own lock, and drops what was not committed.
 
     def _opened(self) -> tantivy.Index:
-        with _as_damage():
+        with _with_clear_errors():
             index = tantivy.Index(SCHEMA, str(self._folder))
             index.config_reader("manual")
             KeywordReader(index.searcher())  # Some files are missed only when a field is read.
@@ -116,10 +118,10 @@ class KeywordIndex:
 
 
 @contextmanager
-def _as_damage() -> Iterator[None]:
+def _with_clear_errors() -> Iterator[None]:
     try:
         yield
-    except ValueError as error:
+    except (ValueError, OSError) as error:
         raise storage_error("the keyword index", error) from error
 
 

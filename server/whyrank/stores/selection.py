@@ -47,8 +47,12 @@ def view_of(
 def in_view(view: View) -> Sql:
     if view.caller.is_owner:
         return in_scope(view.scope)
-    readable = Sql("d.audience IN (SELECT value FROM json_each(?))", (as_json(view.readable),))
-    return all_of([in_scope(view.scope), readable])
+    return all_of([in_scope(view.scope), readable(view)])
+
+
+def readable(view: View) -> Sql:
+    """For a reader. It says as much as `in_view` where their scope is whole sources."""
+    return Sql("d.audience IN (SELECT value FROM json_each(?))", (as_json(view.readable),))
 
 
 def in_scope(scope: Scope) -> Sql:

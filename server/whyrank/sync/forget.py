@@ -12,14 +12,14 @@ from whyrank.replies import ForgetReply
 from whyrank.stores.index import Index
 from whyrank.stores.selection import in_scope
 from whyrank.stores.sources import added_paths, remove_path
-from whyrank.sync.registry import Sources
+from whyrank.sync.folders import Sources
 
-AGAIN = "Forget it again to finish, or leave that to a running server."
+REMEDY = "A running server finishes that within minutes, and `whyrank reindex` at once."
 
 
 def forget_document(index: Index, source: Source, key: str) -> ForgetReply:
     with writing(index) as batch:
-        owed = owe_erasure(index)
+        owed = owe_erasure(index, source.id)
         rows = batch.db.execute("SELECT id FROM documents WHERE source = ? AND key = ?", (source.id, key))
         removed = batch.remove(id_ for (id_,) in rows)
         if source.is_synced and removed:
@@ -41,7 +41,7 @@ def forget_source(index: Index, sources: Sources, namesakes: list[Source], parts
         )
     (source,) = namesakes
     with index.lock(f"source-{source.id}"), writing(index) as batch:
-        owed = owe_erasure(index)
+        owed = owe_erasure(index, source.id)
         if any(part.source == source.id and not part.prefix for part in parts):
             removed = batch.remove_source(source.id)
             index.drop_source_folder(source.id)
@@ -65,8 +65,8 @@ def _erase(index: Index, source: Source, owed: Path) -> list[str]:
     try:
         is_erased = erase_traces(index, [source.id])
     except StorageError as error:
-        raise StorageError(f"No search finds it now, but its traces are not erased. {error} {AGAIN}") from error
+        raise StorageError(f"No search finds it now, but its traces are not erased. {error} {REMEDY}") from error
     if not is_erased:
-        return [f"Another process was still reading, so the text stays in the catalog's files. {AGAIN}"]
+        return [f"Another process was still reading, so the text stays in the catalog's files. {REMEDY}"]
     owed.unlink(missing_ok=True)
     return []

@@ -1,17 +1,15 @@
-"""Which sources exist, which one a path belongs to, and which of them an engine sees."""
+"""Which sources exist, and which of them an engine sees."""
 
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
-from whyrank.access import Caller, Exclusion, Part, Scope, View
+from whyrank.access import Caller, Part, Scope, View
 from whyrank.config import Config, connector_class
 from whyrank.connectors.folder import FolderConnector, FolderSettings, Tree
 from whyrank.connectors.web import AddedPages
 from whyrank.errors import InvalidInputError, choices
-from whyrank.paths import resolve_path
 from whyrank.protocol import Connector
 from whyrank.records import Source
 from whyrank.settings import Settings
@@ -19,48 +17,10 @@ from whyrank.stores import sources as stored
 from whyrank.stores.catalog import Db, State, read_state
 from whyrank.stores.index import Index
 from whyrank.stores.selection import view_of
+from whyrank.sync.folders import Sources, globs_for, id_within, without_overlaps
 from whyrank.sync.sharing import Sharing, fingerprint_of
 
 MOST_SOURCES_A_WRITER = 100
-
-
-@dataclass(frozen=True)
-class Sources:
-    """The sources at one moment, without those taken out of the config."""
-
-    by_id: dict[int, Source]
-
-    @property
-    def folders(self) -> list[Source]:
-        return [source for source in self.by_id.values() if source.is_folder]
-
-    def owner_of(self, path: Path) -> Source | None:
-        """The innermost folder around the path. Nested ones exist only where the outer does not read."""
-        around = [source for source in self.folders if path.is_relative_to(source.path)]
-        return max(around, key=lambda source: (len(source.location), source.origin == "config"), default=None)
-
-    def inside(self, path: Path) -> list[Source]:
-        return [source for source in self.folders if source.path.is_relative_to(path)]
-
-    def path_of(self, part: Part) -> Path:
-        return self.by_id[part.source].path / part.prefix
-
-    def parts_at(self, path: Path, excludes: Iterable[tuple[Path, tuple[str, ...]]]) -> list[Part]:
-        """The path's part of its source, and the configured sources within it, under the excludes that bear on it."""
-        owner = self.owner_of(path)
-        if owner is None:
-            return []
-        related = [
-            (_folder(at), globs) for at, globs in excludes if globs and (at in path.parents or at.is_relative_to(path))
-        ]
-        # Naming a path overrules an exclude that covers all of it.
-        named = path.as_posix() if path.is_file() else _folder(path)  # A replica may lack it.
-        rules = tuple(rule for rule in related if not Exclusion((rule,)).matches(named))
-        prefixes = {inner: "" for inner in self.inside(path) if inner.origin == "config"}
-        return [
-            Part(source.id, prefix, Exclusion(rules, _folder(source.path)) if rules else Exclusion())
-            for source, prefix in (prefixes | {owner: id_within(owner, path)}).items()
-        ]
 
 
 class Registry:
@@ -78,7 +38,7 @@ class Registry:
         self.sharing = Sharing(config, readers)
         self._index, self.config = index, config
         self.paths, self._whole_index = paths, whole_index
-        self._excludes = [(path, _globs_for(path, exclude)) for path in paths]
+        self._excludes = [(path, globs_for(path, exclude)) for path in paths]
         self._tie = str(paths[0]) if paths else ""
         self._locations = {(name, wanted.location()) for name, wanted in config.sources.items()}
         self._fingerprints: dict[int, str] = {}
@@ -150,7 +110,7 @@ class Registry:
                     part.holds(owner.id, id_within(owner, path)) for part in self._default_scope(sources, added)
                 )
                 if exclude or not is_in_view:
-                    stored.add_path(db, path, _globs_for(path, exclude))
+                    stored.add_path(db, path, globs_for(path, exclude))
 
     def inline_source(self, db: Db, name: str, caller: Caller) -> Source:
         """The caller's own, made if it is new. It is tied to the first path, so that other projects do not see it."""
@@ -254,7 +214,7 @@ class Registry:
             parts = [part for path in self.paths for part in sources.parts_at(path, excludes)]
             ties = {str(path) for path in self.paths}
             parts += [Part(s.id) for s in sources.by_id.values() if s.is_tied and s.location in ties]
-            return _without_overlaps(parts)
+            return without_overlaps(parts)
         if self._whole_index:
             return tuple(map(self._whole, sources.by_id.values()))
         return self._default_scope(sources, stored.added_paths(db))
@@ -264,7 +224,7 @@ class Registry:
 
     def _default_scope(self, sources: Sources, added: dict[Path, tuple[str, ...]]) -> Scope:
         parts = [self._whole(s) for s in sources.by_id.values() if s.origin == "config" or not s.location]
-        return _without_overlaps(parts + [part for path in added for part in sources.parts_at(path, added.items())])
+        return without_overlaps(parts + [part for path in added for part in sources.parts_at(path, added.items())])
 
     def add_configured(self) -> None:
         """A configured source is its name and its address, so another config's namesake is another source."""
@@ -282,46 +242,6 @@ class Registry:
                         stored.change_source(db, namesake.id, name=_free_name(db, name))
                 if not stored_as(db, name):
                     stored.add_source(db, name, wanted.type, "config", wanted.location())
-
-
-def id_within(source: Source, path: Path) -> str:
-    return "/".join(path.relative_to(source.path).parts)
-
-
-def parts_holding(sources: Sources, scope: Scope, path: Path) -> list[Part]:
-    """What the scope has at or under the path, provided that the path lies within the scope."""
-    folders = {part: sources.path_of(part) for part in scope if sources.by_id[part.source].is_folder}
-    around = [
-        part.narrowed(id_within(sources.by_id[part.source], path))
-        for part, folder in folders.items()
-        if path.is_relative_to(folder)
-    ]
-    owner = sources.owner_of(path)
-    around = [part for part in around if owner and part.source == owner.id] or around
-    return around and around + [part for part, folder in folders.items() if path in folder.parents]
-
-
-def _without_overlaps(parts: list[Part]) -> Scope:
-    kept: dict[int, list[Part]] = {}
-    for part in sorted(parts, key=lambda part: (len(part.prefix), bool(part.exclusion))):
-        others = kept.setdefault(part.source, [])
-        if not any(o.exclusion in (part.exclusion, Exclusion()) and o.holds(o.source, part.prefix) for o in others):
-            others.append(part)
-    return tuple(part for source in sorted(kept) for part in kept[source])
-
-
-def _globs_for(path: Path, globs: tuple[str, ...]) -> tuple[str, ...]:
-    """Globs count from the path. One that leads into it from the current folder, as a shell completes it, holds too."""
-    found = []
-    for glob in globs:
-        found.append(glob)
-        if "/" in glob.rstrip("/") and path in (typed := resolve_path(glob)).parents:
-            found.append("/" + typed.relative_to(path).as_posix())
-    return tuple(found)
-
-
-def _folder(path: Path) -> str:
-    return path.as_posix().rstrip("/") + "/"
 
 
 def _free_name(db: Db, wanted: str) -> str:

@@ -19,9 +19,10 @@ from whyrank.indexing.writer import writing
 from whyrank.records import Source
 from whyrank.stores.sources import change_source, remember_urls, start_over
 from whyrank.sync.connections import Connections
+from whyrank.sync.folders import Sources, id_within
 from whyrank.sync.intake import Means
 from whyrank.sync.options import SyncOptions
-from whyrank.sync.registry import Registry, Sources, id_within
+from whyrank.sync.registry import Registry
 from whyrank.sync.run import Sync
 from whyrank.sync.sharing import has_other_readers
 
@@ -75,7 +76,7 @@ class Syncer:
     @contextmanager
     def _keeping_no_forgotten_copy(self, source: int) -> Iterator[None]:
         """A connector's own files, such as a repository's copy, would hold what was forgotten."""
-        owed = owe_erasure(self._index) if self._has_forgotten(source) else None
+        owed = owe_erasure(self._index, source) if self._has_forgotten(source) else None
         try:
             yield
         finally:

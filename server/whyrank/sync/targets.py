@@ -11,7 +11,8 @@ from whyrank.paths import resolve_path
 from whyrank.stores.catalog import Db
 from whyrank.stores.index import Index
 from whyrank.stores.selection import in_scope
-from whyrank.sync.registry import Registry, parts_holding
+from whyrank.sync.folders import parts_holding
+from whyrank.sync.registry import Registry
 
 
 def existing_path(name: str | os.PathLike[str]) -> Path:

@@ -13,7 +13,7 @@ from functools import partial
 import uvicorn
 from starlette.types import ASGIApp
 
-from whyrank.background import in_background
+from whyrank.background import in_background, interruptibly
 from whyrank.engine import Engine
 from whyrank.errors import InvalidInputError, WhyrankError
 from whyrank.http_settings import HttpSettings
@@ -61,8 +61,7 @@ class Running:
 
     def wait(self) -> None:
         """Until it is interrupted."""
-        while not self._served.done():
-            wait([self._served], LOOK_SECONDS)  # On Windows, Ctrl-C cannot end an endless wait.
+        interruptibly(lambda seconds: wait([self._served], seconds).done)
         raise WhyrankError(f"The HTTP server stopped: {self._served.exception() or 'the log has the cause'}.")
 
 

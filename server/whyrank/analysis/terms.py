@@ -14,7 +14,7 @@ from typing import NamedTuple, TypeAlias
 import regex
 from tantivy import Filter, TextAnalyzerBuilder, Tokenizer
 
-from whyrank.analysis.language import ENGLISH, LATIN_LANGUAGES, STEMMER_VERSION, script_of, stem
+from whyrank.analysis.language import ENGLISH, LATIN_LANGUAGES, STEMMER_VERSION, language_identifier, script_of, stem
 
 ANALYSIS_VERSION = f"2/{STEMMER_VERSION}"
 """Raise the number with any change to the terms: indexes then rebuild their keywords from the catalog."""
@@ -162,8 +162,7 @@ class _Tokens(dict[str, Terms]):
         terms = self[bare] if bare != token and bare.isascii() else _token_terms(token, self._language)
         if len(token) <= LONGEST_CACHED:
             if len(self) % 1024 == 0 and sum(map(len, _KNOWN.values())) >= MOST_TOKENS_KEPT:
-                for tokens in _KNOWN.values():
-                    tokens.clear()
+                _drop_known_tokens()
             self[token] = terms
         return terms
 
@@ -173,3 +172,15 @@ _KNOWN = {language: _Tokens(language) for language in LATIN_LANGUAGES}
 _IN_ORDER, _EXTRA = itemgetter(0), itemgetter(1)
 _cached_compound = lru_cache(maxsize=32768)(_compound_terms)
 _cached_word = lru_cache(maxsize=16384)(word_terms)
+
+
+def drop_caches() -> None:
+    """After bulk work they hold some 100 MB, which searches do not need."""
+    _drop_known_tokens()
+    for cached in (_cached_compound, _cached_word, language_identifier):
+        cached.cache_clear()
+
+
+def _drop_known_tokens() -> None:
+    for tokens in _KNOWN.values():
+        tokens.clear()

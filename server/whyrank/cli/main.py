@@ -44,6 +44,8 @@ EXIT_FAILED, EXIT_BAD_INPUT, EXIT_INTERRUPTED = 1, 2, 130
 
 def run() -> NoReturn:
     sys.setswitchinterval(SWITCH_SECONDS)
+    # OpenVINO keeps each graph's kernels. At its usual size, this second cache would keep 100 MB after bulk work.
+    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "96")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="replace")
     logging.basicConfig()

@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from whyrank.access import Scope
 from whyrank.analysis.language import language_identifier
+from whyrank.analysis.terms import drop_caches
 from whyrank.errors import ClosedError, ModelError, StorageError, WhyrankError
 from whyrank.indexing.erasure import erase_if_due
 from whyrank.indexing.models import Models
@@ -22,6 +23,7 @@ from whyrank.stores.spaces import active_space, count_queued, has_queued, queued
 
 POLL_SECONDS = 0.1
 IDLE_SECONDS = 2.0
+ROUNDS_OF_BULK_WORK = 10
 SETTLING_SECONDS = 1.0
 """After a write, others often follow, and so does a search for it."""
 
@@ -39,6 +41,7 @@ class Backlog:
         self._thread = threading.Thread(target=self._work, name="whyrank-vectors", daemon=True)
         self._failure: tuple[float, WhyrankError] | None = None
         self._last_logged = ""
+        self._rounds_run = 0
         self._is_waiting_for_model = False
         self._idle_at: object = None
         self._caught_up_in: tuple[int, float] | None = None
@@ -141,6 +144,9 @@ class Backlog:
             self._caught_up_in = None
             self._erase_if_due()
             self._models.rest()
+            if self._rounds_run >= ROUNDS_OF_BULK_WORK:
+                drop_caches()
+            self._rounds_run = 0
             return_freed_memory()
             if self.expects_urgent_writes and space.model:
                 # These take over a second, which the search that pulls the first change would otherwise share.
@@ -156,6 +162,7 @@ class Backlog:
             return 0
         if not self._rounds.embed(space, scope, embedder):
             return POLL_SECONDS
+        self._rounds_run += 1
         self._notify()
         with self._index.catalog.read() as db:
             is_last = not has_queued(db, space.id, scope)

@@ -3,12 +3,22 @@
 import errno
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from whyrank.errors import DamagedError, StorageError
 
 OF_THE_FILES = (errno.ENOENT, errno.ESRCH, errno.ENOTDIR, errno.EISDIR, errno.EINVAL)
 """Any other is the machine's. ESRCH's number is Windows's for a missing folder."""
 RUST_CODE = re.compile(r"(?:os error|Os \{ code:) (\d+)")
+
+
+@contextmanager
+def with_clear_errors(store: str) -> Iterator[None]:
+    try:
+        yield
+    except (RuntimeError, OSError, ValueError) as error:
+        raise storage_error(store, error) from error
 
 
 def storage_error(store: str, error: BaseException) -> StorageError:

@@ -2,8 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
@@ -15,7 +15,7 @@ from tantivy import Occur, Query
 from whyrank.errors import DamagedError, StorageError
 from whyrank.lazy import lazy
 from whyrank.stores import bm25
-from whyrank.stores.faults import storage_error
+from whyrank.stores.faults import with_clear_errors
 
 WRITER_HEAP_BYTES = 64_000_000
 MOST_IN_A_UNION = {"passage": 1000, "document": 1000}
@@ -37,6 +37,7 @@ def _schema() -> tantivy.Schema:
 
 
 SCHEMA = _schema()
+_with_clear_errors = partial(with_clear_errors, "the keyword index")
 
 
 class KeywordRow(NamedTuple):
@@ -115,14 +116,6 @@ class KeywordIndex:
     def _segments(self) -> Any:
         """In a reader's order, while the write lock is held."""
         return json.loads((self._folder / "meta.json").read_bytes())["segments"]
-
-
-@contextmanager
-def _with_clear_errors() -> Iterator[None]:
-    try:
-        yield
-    except (ValueError, OSError) as error:
-        raise storage_error("the keyword index", error) from error
 
 
 class KeywordReader:

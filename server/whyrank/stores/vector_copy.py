@@ -14,6 +14,8 @@ import numkong
 import numpy as np
 from numpy.typing import NDArray
 
+from whyrank.stores.faults import with_clear_errors
+
 Bytes: TypeAlias = NDArray[np.int8]
 Floats: TypeAlias = NDArray[np.float32]
 Slots: TypeAlias = Sequence[int] | NDArray[np.int64]
@@ -99,6 +101,7 @@ class VectorCopy:
             return np.empty((0, self._dimensions), np.int8)
 
 
+@with_clear_errors("the copy of the vectors")
 def _write(paths: list[Path], batches: Iterable[tuple[Slots, Floats]]) -> None:
     paths[0].parent.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:

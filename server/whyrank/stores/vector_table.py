@@ -4,8 +4,8 @@ import math
 import os
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ import numpy as np
 from filelock import FileLock
 from numpy.typing import NDArray
 
-from whyrank.stores.faults import storage_error
+from whyrank.stores.faults import with_clear_errors
 
 NAME = "vectors"
 SLOTS_A_STATEMENT = 10_000
@@ -21,13 +21,7 @@ PROBED_SHARE = 0.2
 ROWS_A_PARTITION = 2048
 KEPT_VERSIONS = timedelta(milliseconds=1)
 
-
-@contextmanager
-def _with_clear_errors() -> Iterator[None]:
-    try:
-        yield
-    except (RuntimeError, OSError, ValueError) as error:
-        raise storage_error("the vector table", error) from error
+_with_clear_errors = partial(with_clear_errors, "the vector table")
 
 
 class VectorTable:

@@ -121,6 +121,7 @@ class History(RuleBasedStateMachine):
             shutil.rmtree(self.root)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("histories", [4, pytest.param(25, marks=pytest.mark.slow)])
 def test_any_history_ends_as_a_fresh_build_does(histories):
     seeded = {"derandomize": True, "database": None, "deadline": None, "suppress_health_check": list(HealthCheck)}

@@ -52,6 +52,7 @@ def harm(index, parts, how):
             os.truncate(file, file.stat().st_size // 2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["missing", "truncated"])
 @pytest.mark.parametrize("part", PARTS)
 def test_a_damaged_index_is_made_again_and_says_so(sound, open_engine, index, caplog, part, how):

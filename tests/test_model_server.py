@@ -7,6 +7,8 @@ from whyrank.errors import InvalidInputError, ModelError, ModelMismatchError
 from whyrank.models import server_runtime
 from whyrank.models.loading import ConnectingModel
 
+pytestmark = pytest.mark.slow
+
 NOTES = inline({"food": "Simmer the soup.", "tax": "File your return.", "sea": "The ferry leaves at dawn."})
 
 

@@ -80,6 +80,7 @@ def test_integers_that_give_wrong_vectors_here_are_passed_over(tmp_path):
     assert agreement(embedder, load_reference(MODEL, "cpu", may_download=True), TEXTS) > 0.999
 
 
+@pytest.mark.slow
 def test_a_local_model_runs_with_its_own_prompts_and_pooling(tmp_path, own_cache):
     model, folder = local_copy(tmp_path / "model", prompts={"query": "question: ", "document": "answer: "})
     model[1].pooling_mode = "max"
@@ -136,6 +137,7 @@ def test_an_older_cpu_gives_the_same_vectors(instructions):
     assert np.vecdot(load_reference(MODEL, "cpu", may_download=True).encode(TEXTS[2:]), vectors).min() > 0.99
 
 
+@pytest.mark.slow
 def test_a_downloaded_model_is_prepared_without_asking_the_hub(hub, own_cache, monkeypatch):
     load_reference(MODEL, "cpu", may_download=True)
     monkeypatch.setenv("HF_ENDPOINT", hub.url)

@@ -18,6 +18,7 @@ from whyrank.retrieval.lookup import find_document, only_sources, visible_source
 from whyrank.retrieval.search import Trace
 from whyrank.stores.catalog import Db, as_json
 from whyrank.stores.selection import in_view
+from whyrank.sync.folders import id_within
 
 STAGES: dict[LostAt, str] = {
     "candidates": "is not among the candidates",
@@ -119,7 +120,7 @@ def _skipped(db: Db, view: View, name: str) -> tuple[Target, str] | None:
     for source in visible_sources(db, view):
         keys = [prefix + name for prefix in ("", *view.prefixes)]
         if source.is_folder and path.is_relative_to(source.path):
-            keys.append("/".join(path.relative_to(source.path).parts) or path.name)
+            keys.append(id_within(source, path) or path.name)
         for key in keys:
             skipped = db.execute(
                 "SELECT key, reason FROM skipped WHERE source = ? AND key IN (SELECT value FROM json_each(?))",

@@ -17,7 +17,7 @@ from whyrank.indexing.vectors import erase_unused_vectors, finish_upkeep, keep_u
 from whyrank.models.spec import PROBE
 from whyrank.process import return_freed_memory
 from whyrank.records import Progress, no_progress
-from whyrank.stores.catalog import as_json, read_state
+from whyrank.stores.catalog import read_state
 from whyrank.stores.index import Index
 from whyrank.stores.spaces import active_space, count_queued, has_queued, queued_passages
 
@@ -80,11 +80,10 @@ class Backlog:
         end, started = time.monotonic() + timeout, time.monotonic()
         while True:
             with self._index.catalog.read() as db:
-                queued, aside = queued_passages(active_space(db).id, scope), as_json(self._rounds.set_aside(db))
-                waiting = f"SELECT 1 {queued.text} AND q.slot NOT IN (SELECT value FROM json_each(?))"
+                queued = queued_passages(active_space(db).id, scope, self._rounds.set_aside(db))
                 has_latest, has_older = (
                     db.execute(
-                        f"{waiting} AND q.priority {side} ? LIMIT 1", (*queued.parameters, aside, since)
+                        f"SELECT 1 {queued.text} AND q.priority {side} ? LIMIT 1", (*queued.parameters, since)
                     ).fetchall()
                     for side in (">=", "<")
                 )

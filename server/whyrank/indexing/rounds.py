@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import compress
 from sqlite3 import Row
@@ -13,7 +13,7 @@ from whyrank.access import Scope
 from whyrank.indexing.preparation import text_to_embed
 from whyrank.indexing.vectors import store_vectors
 from whyrank.models.embedder import Embedder
-from whyrank.stores.catalog import Db, as_json
+from whyrank.stores.catalog import Db
 from whyrank.stores.index import Index
 from whyrank.stores.spaces import Space, queued_passages
 
@@ -27,15 +27,15 @@ REFUSED = "The model gives no vector for some passages, so only keywords find th
 log = logging.getLogger(__name__)
 
 
-def waiting_texts(db: Db, space: Space, scope: Scope | None, count: int, but: Iterable[int] = ()) -> list[Row]:
+def waiting_texts(db: Db, space: Space, scope: Scope | None, count: int, but: Sequence[int] = ()) -> list[Row]:
     """The most urgent ones, `but` for these slots."""
-    queued = queued_passages(space.id, scope)
+    queued = queued_passages(space.id, scope, but)
     return db.execute(
         "SELECT slot, digest, priority, context, text FROM"
-        f" (SELECT min(p.id) AS id, priority {queued.text} AND q.slot NOT IN (SELECT value FROM json_each(?))"
+        f" (SELECT min(p.id) AS id, priority {queued.text}"
         " GROUP BY q.priority, q.slot ORDER BY q.priority DESC, q.slot LIMIT ?)"
         " CROSS JOIN passages USING (id) CROSS JOIN slots USING (slot)",
-        (*queued.parameters, as_json(but), count),
+        (*queued.parameters, count),
     ).fetchall()
 
 

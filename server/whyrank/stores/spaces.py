@@ -1,7 +1,7 @@
 """The catalog's side of the vectors: which model made them, and which are still to come."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from whyrank.access import Scope
 from whyrank.replies import Tuning
 from whyrank.stores.catalog import Db, as_json, bump, integer_columns
-from whyrank.stores.selection import Sql, in_scope
+from whyrank.stores.selection import Sql, all_of, in_scope
 
 FLOAT_BYTES = 4
 
@@ -49,9 +49,11 @@ def store_tuning(db: Db, space: int, tuning: Tuning | None) -> None:
     bump(db, "vector")
 
 
-def queued_passages(space: int, scope: Scope | None) -> Sql:
-    """`FROM` and `WHERE` for the passages `p` that wait for a vector, as `q` of the queue."""
+def queued_passages(space: int, scope: Scope | None, but: Sequence[int] = ()) -> Sql:
+    """`FROM` and `WHERE` for the passages `p` that wait for a vector, as `q` of the queue, `but` for these slots."""
     wanted = Sql("1") if scope is None else in_scope(scope)
+    if but:
+        wanted = all_of([wanted, Sql("q.slot NOT IN (SELECT value FROM json_each(?))", (as_json(but),))])
     return Sql(
         "FROM vector_queue AS q CROSS JOIN passages AS p ON p.slot = q.slot"
         f" CROSS JOIN documents AS d ON d.id = p.document WHERE q.space = {space} AND {wanted.text}",
@@ -59,10 +61,9 @@ def queued_passages(space: int, scope: Scope | None) -> Sql:
     )
 
 
-def has_queued(db: Db, space: int, scope: Scope | None, but: Iterable[int] = ()) -> bool:
-    queued = queued_passages(space, scope)
-    query = f"SELECT 1 {queued.text} AND q.slot NOT IN (SELECT value FROM json_each(?)) LIMIT 1"
-    return db.execute(query, (*queued.parameters, as_json(but))).fetchone() is not None
+def has_queued(db: Db, space: int, scope: Scope | None, but: Sequence[int] = ()) -> bool:
+    queued = queued_passages(space, scope, but)
+    return db.execute(f"SELECT 1 {queued.text} LIMIT 1", queued.parameters).fetchone() is not None
 
 
 def count_queued(db: Db, space: int, scope: Scope | None) -> int:

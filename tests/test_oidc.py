@@ -58,7 +58,8 @@ def start(configured, serve_team, issuer):
         def holder(key="rsa", kid=None, **claims):
             usual = {"iss": issuer.url, "aud": f"{team.url}/mcp", "exp": time.time() + 600, "sub": "kit"}
             given = {name: value for name, value in (usual | claims).items() if value is not None}
-            return Member(team.http, jwt.encode(given, *KEYS[key], headers={"kid": kid or key}))
+            signed = jwt.encode(given, jwt.Key.load(*KEYS[key]), KEYS[key][1], headers={"kid": kid or key})
+            return Member(team.http, signed)
 
         return team, holder
 

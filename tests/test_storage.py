@@ -55,7 +55,13 @@ def test_four_processes_write_at_once_and_lose_nothing(open_engine, index):
     expected = sorted(f"{name}-{n}" for name in "abcd" for n in range(25))
     for mode in ("keyword", "vector"):
         assert sorted(found(open_engine(), "walnut", mode=mode, **EVERYTHING)) == expected
-    assert table(index).count_rows() == 100
+    # The last few may wait in the copy for the next writer. Either way each is there once.
+    filed, waiting = table(index).to_arrow()["slot"].to_pylist(), catalog_rows(index, "SELECT slot FROM unfiled")
+    assert len(filed + waiting) == len({*filed, *(slot for (slot,) in waiting)}) == 100
+    with open_engine() as engine:
+        engine.ingest(documents=inline({"last": "pepper"}))
+        wait_until(lambda: not catalog_rows(index, "SELECT slot FROM unfiled"))
+    assert table(index).count_rows() == 101
 
 
 def test_searches_during_edits_always_find_the_untouched_documents(engine):

@@ -3,12 +3,13 @@ import os
 import re
 import shlex
 import subprocess
+import sys
 import tomllib
 
 import pytest
 from mcp import Client, StdioServerParameters
 
-from support import MODEL, OTHER_MODEL, WHYRANK, call, prose, whyrank, whyrank_json, write_files
+from support import MODEL, OTHER_MODEL, WHYRANK, call, config_file, prose, whyrank, whyrank_json, write_files
 from whyrank.cli.main import main
 
 
@@ -140,6 +141,53 @@ def test_a_terminal_gets_a_progress_bar_and_highlights_but_no_documents_control_
     assert re.search(r"Making vectors.*/301.*\d\d:\d\d", screen)
     assert "\x1b[1;33mZeppelins\x1b[0m fly" in screen
     assert "owned" in screen and "\x1b]0;" not in screen
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Such names are not allowed there")
+@pytest.mark.slow
+def test_no_command_passes_on_the_control_codes_in_names(run, tmp_path, monkeypatch):
+    odd = "x\x1b]0;a\x07\x9b2J\x1b[1m\u202e\r"
+    folder = write_files(tmp_path / odd, {f"{odd}.md": "A walnut.", f".{odd}": ""})
+    monkeypatch.setenv("WHYRANK_CONFIG", str(config_file(tmp_path, {odd: {"path": folder}})))
+    memos = [{"id": odd, "title": odd, "text": f"A walnut {odd}", "metadata": {"x": odd}}]
+    write_files(tmp_path, {"memos.json": json.dumps(memos)})
+    for words in (
+        ["check"],
+        ["ingest"],
+        ["ingest", "--documents", tmp_path / "memos.json"],
+        ["search", f"walnut {odd}"],
+        ["explain", f"walnut {odd}", odd],
+        ["fetch", odd],
+        ["status"],
+        ["setup", "claude-code", folder],
+    ):
+        for printed in (run(*words), run(*words, "--json")):
+            assert printed.replace("\n", "").isprintable(), words
+    assert run("fetch", f"no {odd}", code=2).removesuffix("\n").isprintable()
+
+
+def test_the_log_and_tracebacks_show_no_secret_control_code_or_forged_entry(tmp_path):
+    script = """
+import logging, threading, warnings
+from whyrank.cli import main
+from whyrank.connectors.folder import FolderConnector
+SAID = "t0ken-1234 \\x1b[2J\\nwhyrank: forged"
+def fail(*ignored):
+    raise RuntimeError(SAID)
+def check(self):
+    self.context.keep_secret({"token": SAID.split()[0]})
+    logging.getLogger("library").warning("%s", SAID)
+    warnings.warn(SAID)
+    (thread := threading.Thread(target=fail)).start()
+    thread.join()
+    return ""
+FolderConnector.check, main.render.check_lines = check, fail
+main.run()
+"""
+    command = [sys.executable, "-c", script, "check", "--config", config_file(tmp_path, {"notes": {"path": "."}})]
+    done = subprocess.run(command, capture_output=True, encoding="utf-8", env=os.environ | {"PYTHONUTF8": "1"})
+    assert (done.returncode, done.stderr.count("*** \ufffd[2J\n  whyrank: forged")) == (1, 4)
+    assert not re.search("t0ken|\x1b|\nwhyrank: forged", done.stderr)
 
 
 def entry_of(client, printed):

@@ -65,6 +65,21 @@ def test_secrets_are_hidden_in_every_spelling(tmp_path, monkeypatch):
     assert secrets.hide_in_document(text) == "*** a-private-host *** *** postgres ***"
 
 
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"command": ["x", "--header", "Authorization: Bearer t0ken-1234"]},
+        {"command": "x --header 'Authorization: Bearer t0ken-1234' --fast"},
+        {"command": "x --header=X-Api-Key:t0ken-1234"},
+        {"config": {"api_key": ["another", "t0ken-1234"]}},
+        {"config": {"token": "t0ken-1234\n"}},
+    ],
+)
+def test_a_secret_is_known_in_a_header_in_a_list_and_before_a_line_break(tmp_path, settings):
+    secrets = load_config(config_file(tmp_path, {"a": {"type": "airbyte", "command": "x"} | settings})).secrets
+    assert secrets.hide("Refused t0ken-1234 with --fast.") == "Refused *** with --fast."
+
+
 def test_a_variable_that_only_another_source_needs_does_not_stop_a_search_of_paths(open_engine, handbook, tmp_path):
     config = config_file(tmp_path, {"notes": SQL | {"url": "${NOT_SET_ANYWHERE}"}})
     assert open_engine(config=config, paths=handbook).ingest()["added"] == 5

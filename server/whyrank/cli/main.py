@@ -1,17 +1,15 @@
 """Parse, call the engine, print."""
 
-import io
 import json
-import logging
 import os
 import sys
 import threading
 from argparse import Namespace
 from collections.abc import Callable, Iterable
-from contextlib import redirect_stdout, suppress
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TextIO
 
 from whyrank.arguments import (
     MOST_TOKENS,
@@ -28,7 +26,7 @@ from whyrank.cli.parser import parse_command_line, tool_options
 from whyrank.cli.progress import progress_bar
 from whyrank.cli.render_evaluation import eval_lines, tune_lines
 from whyrank.cli.start import importing
-from whyrank.cli.surroundings import hide_in_logs, interrupt, on_stop_signals
+from whyrank.cli.surroundings import interrupt, on_stop_signals, reserve_stdout, start_log
 from whyrank.config import collection_index, load_config
 from whyrank.engine import Engine, check
 from whyrank.errors import InvalidInputError, ModelError, WhyrankError, choices
@@ -46,26 +44,19 @@ def run() -> NoReturn:
     sys.setswitchinterval(SWITCH_SECONDS)
     # OpenVINO keeps each graph's kernels. At its usual size, this second cache would keep 100 MB after bulk work.
     os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "96")
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8", errors="replace")
-    logging.basicConfig()
-    hide_in_logs(str)
+    start_log()
     on_stop_signals(interrupt)
-    code = main(sys.argv[1:])
+    code = main(sys.argv[1:], reserve_stdout)
     # Everything is committed, and unloading the native libraries takes longer than a search.
     sys.stderr.flush()
     os._exit(code)
 
 
-def main(words: list[str]) -> int:
+def main(words: list[str], take_stdout: Callable[[], TextIO] = lambda: sys.stdout) -> int:
     try:
         namespace = parse_command_line(words)
-        try:
-            COMMANDS[namespace.command](namespace)
-        finally:
-            sys.stdout.flush()
-    except BrokenPipeError:  # As in `whyrank search ... | head`.
-        return 0
+        namespace.stdout = take_stdout()
+        COMMANDS[namespace.command](namespace)
     except (WhyrankError, OSError) as error:
         print(f"whyrank: {render.one_line(str(error))}", file=sys.stderr)
         return EXIT_BAD_INPUT if isinstance(error, InvalidInputError) else EXIT_FAILED
@@ -114,7 +105,7 @@ def _serve_stdio(namespace: Namespace) -> None:
         engine.prepare_to_serve()  # The model is compiled on another core while the SDK is imported.
         with importing():
             from whyrank.tools.stdio import serve_stdio
-        serve_stdio(engine, read_only=namespace.read_only)
+        serve_stdio(engine, namespace.stdout.buffer, read_only=namespace.read_only)
 
 
 def _serve_http(namespace: Namespace) -> None:
@@ -132,7 +123,7 @@ def _ui(namespace: Namespace) -> None:
 
     with _engine(namespace) as engine:
         flags = [word for path in namespace.paths for word in ("--in", str(resolve_path(path)))] + _flags(namespace)
-        serve_page(engine, namespace.port, as_typed(flags), opens_browser=not namespace.no_browser)
+        serve_page(engine, namespace.port, as_typed(flags), namespace.stdout, opens_browser=not namespace.no_browser)
 
 
 def _token(namespace: Namespace) -> None:
@@ -153,11 +144,7 @@ def _ingest(namespace: Namespace) -> None:
     documents = _read_documents(namespace.documents) if namespace.documents else None
     # A folder that was only ever searched can be reached by its name.
     is_named = bool(namespace.sync) and not namespace.paths and not namespace.urls and not documents
-    with (
-        redirect_stdout(sys.stderr),  # Ray prints its warnings there.
-        _engine(namespace, paths=(), exclude=(), whole_index=is_named) as engine,
-        progress_bar() as progress,
-    ):
+    with _engine(namespace, paths=(), exclude=(), whole_index=is_named) as engine, progress_bar() as progress:
         reply = engine.ingest(
             [path for path in namespace.paths if "://" not in path],
             urls=[path for path in namespace.paths if "://" in path] + (namespace.urls or []),
@@ -198,7 +185,6 @@ def _forget(namespace: Namespace) -> None:
 
 
 def _check(namespace: Namespace) -> None:
-    hide_in_logs(load_config(namespace.config).secrets.hide)
     reply = check(namespace.config)
     _print(namespace, reply, render.check_lines(reply))
     if failing := [source["name"] for source in reply["sources"] if not source["ok"]]:
@@ -207,7 +193,6 @@ def _check(namespace: Namespace) -> None:
 
 def _reindex(namespace: Namespace) -> None:
     with Engine(namespace.index, config=namespace.config, check_model=False) as engine, progress_bar() as progress:
-        hide_in_logs(engine.hide_secrets)
         reply = engine.reindex(namespace.model, passage_tokens=namespace.passage_tokens, progress=progress)
     size = f"{counted(reply['passages'], 'passage')} of up to {reply['passage_tokens']} tokens"
     _print(namespace, reply, [render.one_line(f"Reindexed {size} with {reply['model']}.")])
@@ -241,10 +226,8 @@ def _tune(namespace: Namespace) -> None:
 
 def _index_for_judgments(namespace: Namespace) -> Any:
     """A BEIR folder brings its own documents, unless the command line names some."""
-    folder, config = (
-        resolve_path(namespace.judgments or ""),
-        load_config(namespace.config, needs_only_folders=bool(namespace.paths)),
-    )
+    folder = resolve_path(namespace.judgments or "")
+    config = load_config(namespace.config, needs_only_folders=bool(namespace.paths))
     is_named = namespace.index or namespace.paths or (namespace.config and config.sources)
     if is_named or not namespace.judgments or not (folder / "corpus.jsonl").is_file():
         return namespace.index
@@ -277,9 +260,7 @@ def _flags(namespace: Namespace) -> list[str]:
 
 def _engine(namespace: Namespace, **options: Any) -> Engine:
     given = {name: getattr(namespace, name) for name in ("index", "config", "model", "reranker", "paths", "exclude")}
-    engine = Engine(**given | options)
-    hide_in_logs(engine.hide_secrets)
-    return engine
+    return Engine(**given | options)
 
 
 def _refreshed(namespace: Namespace, arguments: SearchArguments) -> Engine:
@@ -314,7 +295,10 @@ def _read_documents(file: str) -> Any:
 
 
 def _print(namespace: Namespace, reply: object, lines: Iterable[str]) -> None:
-    print(render.harmless_json(reply) if namespace.json else "\n".join(lines), flush=True)
+    stdout = namespace.stdout
+    text = render.harmless_json(reply) if namespace.json else render.as_printed(lines, on_a_terminal=stdout.isatty())
+    with suppress(BrokenPipeError):  # As in `whyrank search ... | head`.
+        print(text, file=stdout, flush=True)
 
 
 COMMANDS: dict[str, Callable[[Namespace], None]] = {

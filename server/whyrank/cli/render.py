@@ -2,8 +2,7 @@
 
 import os
 import re
-import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from whyrank.replies import (
     CheckReply,
@@ -25,6 +24,7 @@ from whyrank.replies import (
 
 CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 BOLD, DIM, PLACE, MATCH = "1", "2", "1;36", "1;33"
+STYLE = re.compile(f"(\x1b\\[(?:0|{BOLD}|{DIM}|{PLACE}|{MATCH})m)")
 
 
 def harmless(text: str) -> str:
@@ -41,8 +41,14 @@ def one_line(text: str) -> str:
 
 
 def styled(text: str, style: str) -> str:
-    in_colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-    return f"\x1b[{style}m{one_line(text)}\x1b[0m" if in_colour else one_line(text)
+    return f"\x1b[{style}m{one_line(text)}\x1b[0m"
+
+
+def as_printed(lines: Iterable[str], *, on_a_terminal: bool) -> str:
+    """Of all control codes, only the styles are left, and those only where they show as colour."""
+    in_colour = on_a_terminal and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    pieces = STYLE.split("\n".join(lines))
+    return "".join(piece * in_colour if at % 2 else harmless(piece) for at, piece in enumerate(pieces))
 
 
 def search_lines(reply: SearchReply, highlights: Callable[[str], list[tuple[int, int]]]) -> Iterator[str]:

@@ -3,6 +3,7 @@
 import sys
 import webbrowser
 from contextlib import suppress
+from typing import TextIO
 
 from whyrank.background import in_background
 from whyrank.cli.render import one_line
@@ -30,10 +31,10 @@ def serve_team(engine: Engine, address: Address, *, read_only: bool) -> None:
         running.wait()
 
 
-def serve_page(engine: Engine, port: int, flags: str, *, opens_browser: bool) -> None:
+def serve_page(engine: Engine, port: int, flags: str, stdout: TextIO, *, opens_browser: bool) -> None:
     def announce(link: str) -> None:
         with suppress(OSError):  # Whoever took the first link may have stopped reading.
-            print(link, flush=True)
+            print(link, file=stdout, flush=True)
 
     with serving_owner(engine, port, flags, announce) as running, suppress(KeyboardInterrupt):
         _say("Each link opens the page once. Stop with Ctrl-C.")

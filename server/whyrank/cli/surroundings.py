@@ -1,13 +1,19 @@
-"""What a command sets for its whole process: signals and the log."""
+"""What a command sets for its whole process: signals, standard output and the log."""
 
 import logging
+import os
 import signal
+import sys
+import threading
 from collections.abc import Callable
-from typing import NoReturn
+from typing import NoReturn, TextIO
 
 from whyrank.cli import render
+from whyrank.secrecy import hide_in_log
 
 LOG_FORMAT = "whyrank: %(message)s"
+
+log = logging.getLogger(__name__)
 
 
 def on_stop_signals(action: Callable[[], None]) -> None:
@@ -28,12 +34,25 @@ def interrupt() -> NoReturn:
     raise KeyboardInterrupt
 
 
-def hide_in_logs(hide: Callable[[str], str]) -> None:
-    """The libraries that connectors use log by themselves."""
+def reserve_stdout() -> TextIO:
+    """For replies alone. What a connector, a library or a child process prints goes to standard error from now on."""
+    reserved = os.fdopen(os.dup(1), "w", encoding="utf-8", errors="replace")
+    os.dup2(2, 1)
+    sys.stdout = sys.stderr
+    return reserved
 
-    class Hiding(logging.Formatter):
-        def format(self, record: logging.LogRecord) -> str:
-            return render.harmless(hide(super().format(record)))
 
-    for handler in logging.getLogger().handlers:
-        handler.setFormatter(Hiding(LOG_FORMAT))
+def start_log() -> None:
+    """Warnings and tracebacks go through it too, since they can quote a secret or a document."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Harmless(LOG_FORMAT))
+    logging.basicConfig(handlers=[handler])
+    logging.captureWarnings(True)
+    sys.excepthook = lambda *failure: log.error("Failed unexpectedly.", exc_info=failure)
+    threading.excepthook = lambda failure: log.error("A thread failed unexpectedly.", exc_info=failure.exc_value)
+
+
+class _Harmless(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        """Later lines are indented, so that quoted text cannot pass for an entry."""
+        return render.harmless("\n  ".join(hide_in_log(super().format(record)).splitlines()))

@@ -1,5 +1,6 @@
 """The tools as an agent reads them."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -29,8 +30,12 @@ from whyrank.replies import (
     StatusReply,
     counted,
 )
+from whyrank.text import single_line
 
 LONGEST_INSTRUCTIONS = 2000
+MOST_FIELDS_NAMED = 25
+PLAIN_FIELD = re.compile(r"(?=.{1,40}$)[\w.-]+(?: [\w.-]+)?")
+"""Whoever wrote a document chose its fields' names, so one that could be a sentence is left to status."""
 
 
 @dataclass(frozen=True)
@@ -153,7 +158,8 @@ def instructions(sources: Sequence[SourceStatus], caller: Caller) -> str:
         if "live" in source:
             asked = "asked live" + (" only when named in `sources`" if source["live"] == "when named" else "")
             size = f"{size}; {asked}" if source["documents"] else asked
-        line = f"\n- {source['name']} ({source['type']}{where}; {size}): {', '.join(source['fields'][:25])}"
+        fields = ", ".join([*filter(PLAIN_FIELD.fullmatch, source["fields"])][:MOST_FIELDS_NAMED])
+        line = "\n- " + single_line(f"{source['name']} ({source['type']}{where}; {size}): {fields}")
         if len((text + line).encode()) > LONGEST_INSTRUCTIONS:
             return text + "\n- and more"
         text += line

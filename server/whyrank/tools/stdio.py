@@ -2,10 +2,9 @@
 
 import asyncio
 import os
-import sys
 from collections.abc import AsyncIterator
 from contextlib import suppress
-from typing import Any, BinaryIO, cast
+from typing import Any, BinaryIO
 
 import anyio
 from mcp.server.stdio import stdio_server
@@ -23,12 +22,10 @@ REPLY_SECONDS = 0.02
 class _Wire:
     """In place of the SDK's files, which hand each read, write and flush to another thread and wait for it."""
 
-    def __init__(self) -> None:
-        # The SDK would hand the descriptors back when it stops, and buffered prints would then reach the client.
-        self._incoming, self._outgoing = os.fdopen(os.dup(0), "rb"), cast(BinaryIO, os.fdopen(os.dup(1), "wb"))
-        with open(os.devnull, "rb") as nothing:
+    def __init__(self, outgoing: BinaryIO) -> None:
+        self._incoming, self._outgoing = os.fdopen(os.dup(0), "rb"), outgoing
+        with open(os.devnull, "rb") as nothing:  # So that nothing else can read the client's messages away.
             os.dup2(nothing.fileno(), 0)
-        os.dup2(sys.stderr.fileno(), 1)
 
     async def __aiter__(self) -> AsyncIterator[str]:
         """Reading never pauses, so a client that writes before it reads cannot block both sides."""
@@ -52,9 +49,9 @@ class _Wire:
         self._outgoing.flush()
 
 
-def serve_stdio(engine: Engine, *, read_only: bool = False) -> None:
-    """Returns when the client closes stdin."""
-    wire: Any = _Wire()
+def serve_stdio(engine: Engine, stdout: BinaryIO, *, read_only: bool = False) -> None:
+    """Returns when the client closes either stream. Nothing else may write to `stdout`."""
+    wire: Any = _Wire(stdout)
 
     async def start_after(listed: anyio.Event) -> None:
         """Listing the tools comes before reading the folders."""
@@ -73,4 +70,7 @@ def serve_stdio(engine: Engine, *, read_only: bool = False) -> None:
             await server.run(incoming, outgoing, server.create_initialization_options())
             tasks.cancel_scope.cancel()
 
-    anyio.run(serve)
+    try:
+        anyio.run(serve)
+    except* BrokenPipeError:
+        pass

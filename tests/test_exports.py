@@ -119,3 +119,11 @@ def test_one_stray_file_in_a_folder_holds_up_no_other(configured, tmp_path):
     assert "which is no column" in reasons(engine.ingest())["other.csv/"]
     write_files(tmp_path / "exports", {"a.csv": CSV.replace("8,Tea,Hot.,1\n", "")})
     assert counts(engine.ingest()) == (0, 0, 1, 1)
+
+
+def test_the_rows_of_a_file_that_becomes_ignored_go_however_many_they_are(configured, tmp_path):
+    write_files(tmp_path / "exports", {"a.csv": "id,body\n" + "".join(f"{n},walnut\n" for n in range(30))})
+    engine = configured({"path": "exports", "text": "body"})
+    engine.ingest()
+    write_files(tmp_path / "exports", {".gitignore": "a.csv"})
+    assert engine.ingest()["removed"] == 30

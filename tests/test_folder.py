@@ -161,6 +161,21 @@ def test_random_ignore_files_leave_what_git_leaves(tmp_path):
         assert {item.id for item in Tree(folder).walk("", Exclusion()) if isinstance(item, Entry)} == theirs, rules
 
 
+@pytest.mark.skipif(not shutil.which("git"), reason="Needs git as the reference")
+def test_a_repositorys_own_excludes_hold_where_its_git_folder_lies_elsewhere(tmp_path):
+    def git(*words):
+        identity = ["-c", "user.name=Test", "-c", "user.email=test@example.com"]
+        subprocess.run(["git", *identity, *words], cwd=tmp_path, check=True, capture_output=True)
+
+    git("init", "--separate-git-dir=store", "main")
+    git("-C", "main", "commit", "--allow-empty", "--message=First")
+    git("-C", "main", "worktree", "add", "../linked")
+    write_files(tmp_path, {"store/info/exclude": "private.md"})
+    for name in ("main", "linked"):
+        docs = write_files(tmp_path / name / "docs", {"a.md": "x", "private.md": "x"})
+        assert [item.id for item in Tree(docs).walk("", Exclusion()) if isinstance(item, Entry)] == ["a.md"]
+
+
 def test_a_deleted_file_that_was_given_alone_goes(engine, handbook):
     engine.ingest(handbook / "kitchen.txt")
     (handbook / "kitchen.txt").unlink()

@@ -3,6 +3,7 @@ import os
 import pytest
 
 from samples import pdf
+from servers import S3_KEYS, Quiet, serving
 from support import by_keyword, config_file, counts, indexed, reasons, stored_bytes, write_files
 from whyrank.engine import check
 from whyrank.extraction.extractor import Extractor
@@ -67,8 +68,44 @@ def test_a_file_dates_from_its_last_commit(configured, world, monkeypatch):
 @repositories
 def test_a_branch_that_is_not_there_is_named(world, tmp_path):
     world.put(1, "A walnut.")
+    world.git("branch", "fix/mian")
     (source,) = check(config_file(tmp_path, {"notes": world.settings | {"branch": "mian"}}))["sources"]
     assert (source["ok"], "Check the key branch" in source["detail"]) == (False, True)
+
+
+@repositories
+def test_names_that_look_like_flags_patterns_or_commands_stay_names(configured, world, index):
+    names = ["--output=x.md", ":(top)*.md", "$(touch x) 'a\".md", "\x011.md"]
+    write_files(world.root, {name: f"A walnut {at}." for at, name in enumerate(names)})
+    world.commit()
+    world.git("branch", "a;$(b)")
+    engine = configured(world.settings | {"branch": "a;$(b)"})
+    assert (counts(engine.ingest()), indexed(index)) == ((4, 0, 0, 0), sorted(names))
+
+
+def test_a_listing_that_stops_short_deletes_nothing_and_one_encrypted_object_ends_no_sync(configured, index):
+    """Against a script, since the real store does neither."""
+    pytest.importorskip("botocore")
+
+    def listing(keys, is_truncated):
+        objects = "".join(f"<Contents><Key>{key}</Key><ETag>1</ETag><Size>9</Size></Contents>" for key in keys)
+        return f"<ListBucketResult><IsTruncated>{is_truncated}</IsTruncated>{objects}</ListBucketResult>"
+
+    class Store(Quiet):
+        def do_GET(self):
+            if "list-type" in self.path:
+                self.reply(200, body=page.encode())
+            elif "locked" in self.path:
+                self.reply(400, body=b"<Error><Code>KMS.DisabledException</Code></Error>")
+            else:
+                self.reply(200, {"ETag": "1", "Last-Modified": self.date_time_string()}, b"A walnut.")
+
+    with serving(Store) as store:
+        engine = configured({"type": "s3", "bucket": "b", "endpoint": store.url, **S3_KEYS})
+        page = listing(["locked.md", "a.md", "b.md"], "false")
+        assert reasons(engine.ingest()) == {"locked.md": "unreadable (KMS.DisabledException)"}
+        for page in (listing(["a.md"], "true"), "<html><body>Down for repairs.</body></html>"):  # noqa: B007
+            assert ("to its end" in engine.ingest()["error"], indexed(index)) == (True, ["a.md", "b.md"])
 
 
 @bucket

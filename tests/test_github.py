@@ -15,6 +15,8 @@ def test_issues_and_pull_requests_come_with_their_comments_over_many_pages(confi
         github.comment(6, body, age=age + 10)
     github.comment(6, "Rename this walnut.", "pulls/comments", age=5, path="mixer.py")
     github.comment(6, "Approved.", "pulls/reviews", user={"login": "maintainer"})
+    github.comment(6, "A draft.", "pulls/reviews", id=7, state="PENDING")
+    github.comment(6, "A line of that draft.", "pulls/comments", pull_request_review_id=7)
     engine = configured(github.settings)
     assert counts(engine.ingest()) == (6, 0, 0, 0)
     assert engine.fetch("6")["text"].split("\n\n") == [

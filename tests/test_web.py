@@ -1,14 +1,18 @@
 import gzip
 import os
 
+import httpx2
 import pytest
 
 from samples import pdf
 from servers import PYTHON_DOCS
 from support import by_keyword, call, config_file, counts, indexed, reasons, refusal, served, whyrank, write_files
+from whyrank.connectors.http import Reply
 from whyrank.connectors.web.added import AddedPages
 from whyrank.connectors.web.addresses import allows, page_address
+from whyrank.connectors.web.reading import read_page
 from whyrank.errors import InvalidInputError
+from whyrank.records import File
 
 
 def links(*targets):
@@ -107,6 +111,37 @@ def test_a_page_that_fails_takes_neither_itself_nor_its_links_away(configured, s
     engine.ingest()
     site.overrides[path] = reply
     assert (engine.ingest()["state"], len(indexed(index))) == (state, 5)
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"ETag": '"café"'},
+        {"Last-Modified": "Mon, 01 Jan 2001 00:00:00 GMT é"},
+        {"Content-Type": "text/html; charset=hex"},
+    ],
+)
+def test_one_pages_odd_header_ends_no_crawl(configured, site, crawl, index, headers):
+    site.overrides["/docs/deep.html"] = (200, headers, b"A zeppelin.")
+    engine = configured(crawl)
+    assert [engine.ingest()["state"] for _ in range(2)] == ["done", "done"]
+    assert f"{site.url}/docs/paper.pdf" in indexed(index)
+
+
+@pytest.mark.parametrize(
+    ("header", "tag", "is_indexed", "is_followed"),
+    [
+        ("", "NONE", False, False),
+        ("noarchive", "noindex,follow", False, True),
+        ("otherbot: noindex, nofollow", "max-image-preview:none", True, True),
+        ("whyrank: nofollow", "", True, False),
+        ("unavailable_after: 25 Jun 2090 15:00:00 GMT, noindex", "", False, True),
+    ],
+)
+def test_only_the_directives_for_all_and_for_us_are_obeyed(header, tag, is_indexed, is_followed):
+    html, url = f'<meta name="robots" content="{tag}">{links("b")}'.encode(), "http://localhost/a"
+    page = read_page(url, url, Reply(200, httpx2.Headers({"X-Robots-Tag": header}), html, None, None), html, bool)
+    assert (isinstance(page.found, File), bool(page.links)) == (is_indexed, is_followed)
 
 
 def test_a_crawl_that_meets_its_bound_says_so_and_deletes_nothing(configured, site, crawl, index):

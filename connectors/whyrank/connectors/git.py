@@ -100,13 +100,17 @@ class GitConnector(Connector):
     def check(self) -> str:
         if self.settings.path:
             self._update()
-        elif self._copy() and not self._git("ls-remote", "source", self.settings.branch):
+        elif self._copy() and not self._remote_head():
             raise SourceError(f"The repository has no branch {self.settings.branch}. Check the key branch.")
         return f"It has {self.settings.branch}."
 
     def _remote_head(self) -> str | None:
-        lines = self._git("ls-remote", "source", self.settings.branch).decode(errors="replace").splitlines()
-        return lines[0].split()[0] if len(lines) == 1 else None
+        """Git lists every name that ends in the branch's, such as fix/main for main, and fetches the first of these."""
+        branch = self.settings.branch
+        lines = self._git("ls-remote", "source", branch).decode(errors="replace").split("\n")
+        commits = {name: commit for commit, _, name in (line.partition("\t") for line in lines)}
+        names = (place + branch for place in ("", "refs/", "refs/tags/", "refs/heads/", "refs/remotes/"))
+        return next((commits[name] for name in names if name in commits), None)
 
     def _entry(self, raw_path: bytes, mode: str, blob: str) -> Entry | Skipped:
         path = raw_path.decode(errors="replace")

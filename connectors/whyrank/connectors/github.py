@@ -53,10 +53,8 @@ class GitHubConnector(Connector):
         super().__init__(settings, context)
         self._api = settings.api_url.rstrip("/") + "/"
         self._repo = f"{self._api}repos/{settings.repo}"
-        self._http, self._search_http = (
-            Http(context.closing),
-            Http(context.closing),
-        )  # Each has a rate limit of its own.
+        self._http = Http(context.closing)
+        self._search_http = Http(context.closing)  # Searches have a rate limit of their own.
 
     def listing(self) -> Iterator[Found | Checkpoint]:
         started, listed = self._now(), set()
@@ -140,7 +138,7 @@ class GitHubConnector(Connector):
         number, pull = issue["number"], issue.get("pull_request")
         lists = [f"issues/{number}/comments"] * bool(issue["comments"])
         lists += [f"pulls/{number}/reviews", f"pulls/{number}/comments"] * bool(pull)
-        comments = [c for path in lists for c in self._pages(f"{self._repo}/{path}", GONE) if c.get("body")]
+        comments = _published([comment for path in lists for comment in self._pages(f"{self._repo}/{path}", GONE)])
         comments.sort(key=lambda comment: comment.get("created_at") or comment.get("submitted_at") or "")
         blocks = [issue.get("body") or ""]
         for comment in comments:
@@ -192,6 +190,18 @@ class GitHubConnector(Connector):
 
 def _json(reply: Reply) -> Any:
     return json.loads(reply.content or b"")
+
+
+def _published(comments: list[Json]) -> list[Json]:
+    """GitHub also lists the review that the token's own user is still writing, which nobody else may read."""
+    drafts = {review["id"] for review in comments if review.get("state") == "PENDING"}
+    return [
+        comment
+        for comment in comments
+        if comment.get("body")
+        and comment.get("state") != "PENDING"
+        and comment.get("pull_request_review_id") not in drafts
+    ]
 
 
 def _login(user: Json | None) -> str:

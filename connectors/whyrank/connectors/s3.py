@@ -1,7 +1,7 @@
 """The objects under a prefix of a bucket, on S3 or any store that speaks its protocol."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Annotated, Any, Self
 from urllib.parse import quote
@@ -15,7 +15,8 @@ from whyrank.left_out import reason_by_size
 from whyrank.protocol import Connector, Context, Deleted, Entry, File, Found, Skipped, SourceError, require
 
 CONNECT_SECONDS, SILENT_SECONDS = 10, 30
-OF_ONE_OBJECT = frozenset({"AccessDenied", "InvalidObjectState"})
+OF_ONE_OBJECT = ("AccessDenied", "InvalidObjectState", "InvalidRequest", "KMS.")
+"""How such errors' codes start. The last two come from an object that is encrypted with a key of its own."""
 
 
 class S3Settings(PathSettings):
@@ -57,7 +58,7 @@ class S3Connector(Connector):
             pages = client.get_paginator("list_objects_v2").paginate(
                 Bucket=self.settings.bucket, Prefix=self.settings.prefix
             )
-            for item in (item for page in pages for item in page.get("Contents", ())):
+            for item in _objects(pages):
                 if not item["Key"].endswith("/"):  # A mere marker of a folder.
                     id_ = item["Key"].removeprefix(self._folder)
                     reason = reason_by_size(id_, item["Size"])
@@ -72,7 +73,7 @@ class S3Connector(Connector):
                 )
             except client.exceptions.ClientError as error:
                 code = error.response["Error"]["Code"]
-                if code in OF_ONE_OBJECT:
+                if code.startswith(OF_ONE_OBJECT):
                     return Skipped(id, f"unreadable ({code})", failed=True)
                 if code in ("NoSuchKey", "304", "NotModified"):
                     return Deleted(id) if code == "NoSuchKey" else Entry(id, known)
@@ -128,3 +129,13 @@ class S3Connector(Connector):
             aws_session_token=settings.session_token,
             config=config,
         )
+
+
+def _objects(pages: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    """The paginator ends quietly at a page without a token for the next, and takes any XML for an empty page."""
+    is_whole = False
+    for page in pages:
+        yield from page.get("Contents", ())
+        is_whole = page.get("IsTruncated") is False
+    if not is_whole:
+        raise SourceError("The store did not list the bucket to its end. Check endpoint, which needs ListObjectsV2.")

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from whyrank.access import Part
@@ -77,8 +78,11 @@ class ExportConnector(FolderConnector):
             raise SourceError(f"The keys for rows need a file of one of these types: {choices(EXPORT_TYPES)}.")
         may_pass = False  # An error of the disk may be over by the next pull.
         for file in files:
-            if not isinstance(file, Entry) or type_of(file.id) not in EXPORT_TYPES:
+            if not isinstance(file, Entry | Skipped) or type_of(file.id) not in EXPORT_TYPES:
                 yield file
+                continue
+            if isinstance(file, Skipped):  # What holds for the file holds for its rows, whose ids lie under its own.
+                yield replace(file, id=file.id.removesuffix("/") + "/" * is_folder)
                 continue
             try:
                 yield from read_export(self.tree.path_of(file.id), f"{file.id}/" * is_folder, self.settings)

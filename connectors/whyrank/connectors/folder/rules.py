@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from whyrank.config import is_an_index
 from whyrank.globs import IgnoreList
 from whyrank.left_out import reason_by_folder_name
 from whyrank.text import decode
@@ -17,9 +18,7 @@ def reason_by_folder(path: str) -> str | None:
         return reason
     if os.path.exists(os.path.join(path, "pyvenv.cfg")):
         return "dependency folder"
-    if os.path.exists(os.path.join(path, "catalog.sqlite")) and os.path.isdir(os.path.join(path, "locks")):
-        return "a whyrank index"
-    return None
+    return "a whyrank index" if is_an_index(path) else None
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +42,8 @@ class Ignores:
     def entering(self, folder: str) -> "Ignores":
         """Raises OSError for an ignore file that cannot be read, since it may name what must stay out."""
         base = os.path.join(folder, "")
-        found = [_read(base + name) for name in (".git/info/exclude", *IGNORE_FILES) if os.path.isfile(base + name)]
+        files = (os.path.join(_git_folder(base), "info", "exclude"), *(base + name for name in IGNORE_FILES))
+        found = [_read(file) for file in files if os.path.isfile(file)]
         return Ignores((*self.files, *((base, spec) for spec in found))) if found else self
 
     def match(self, path: str, *, is_folder: bool) -> bool:
@@ -52,6 +52,20 @@ class Ignores:
             if verdict is not None:
                 return verdict
         return False
+
+
+def _git_folder(base: str) -> str:
+    """In a submodule or a linked worktree, .git is a file that says where it is."""
+    folder = base + ".git"
+    if os.path.isfile(folder):
+        folder = os.path.join(base, _named_in(folder).removeprefix("gitdir: "))
+        if os.path.isfile(shared := os.path.join(folder, "commondir")):
+            folder = os.path.join(folder, _named_in(shared))
+    return folder
+
+
+def _named_in(path: str) -> str:
+    return os.fsdecode(Path(path).read_bytes()).rstrip("\r\n")
 
 
 def _read(path: str) -> IgnoreList:

@@ -5,6 +5,7 @@ import socket
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
+from urllib.parse import urljoin
 
 from whyrank.errors import InvalidInputError
 from whyrank.secrecy import credentials_in_query
@@ -29,6 +30,13 @@ def normal(url: str) -> str | None:
     if (found := parsed(url.strip().partition("#")[0])) is None:
         return None
     return f"{found.scheme}://{found.netloc.decode()}{found.raw_path.decode()}"
+
+
+def joined(base: str, link: str) -> str | None:
+    try:
+        return normal(urljoin(base, link.strip()))
+    except ValueError:
+        return None
 
 
 def page_address(url: str) -> str:

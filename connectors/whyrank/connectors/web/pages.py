@@ -1,36 +1,22 @@
 """Fetching one page: only if robots.txt lets us, and only if it has changed."""
 
-import hashlib
 import json
-import mimetypes
 import threading
 import time
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 from urllib.parse import urljoin, urlsplit
 
 from whyrank.connectors.http import AGENT, Http, Reply, UnreachableError
-from whyrank.connectors.web.addresses import normal
-from whyrank.filetypes import HTML_TYPES, TYPES_WITH_PICTURES, largest_mb, type_of
-from whyrank.left_out import BINARY_TYPES
-from whyrank.protocol import Context, Deleted, Entry, File, Found, Skipped, SourceError, unreadable
-from whyrank.text import decode
+from whyrank.connectors.web.addresses import joined
+from whyrank.connectors.web.reading import Page, read_page
+from whyrank.filetypes import largest_mb, type_of
+from whyrank.protocol import Context, Deleted, Entry, Skipped, SourceError, unreadable
 
 MOST_REDIRECTS = 10
 ROBOTS_SECONDS = 3600
 LONGEST_CRAWL_DELAY = 60
-VAGUE_MEDIA = frozenset({"", "text/plain", "application/octet-stream", "binary/octet-stream"})
-MEDIA = {"text/html": "html", "application/xhtml+xml": "html", "text/markdown": "md", "application/json": "json"}
-
-
-@dataclass(frozen=True)
-class Page:
-    found: Found
-    links: list[str] = field(default_factory=list)
-    redirect: str | None = None
-    status: int = 0
 
 
 @dataclass
@@ -57,15 +43,16 @@ class Pages:
         known = json.loads(version or "{}")
         if not self._may_fetch(url, may_reach):
             return Page(Skipped(id_, "disallowed by robots.txt"))
-        conditions = {"If-None-Match": known.get("etag"), "If-Modified-Since": known.get("modified")}
+        validators = {"If-None-Match": known.get("etag"), "If-Modified-Since": known.get("modified")}
+        conditions = {name: value for name, value in validators.items() if value and value.isascii()}  # As httpx asks.
         most_mb = largest_mb(type_of(urlsplit(url).path) or "pdf")
         try:
-            reply = self.get(url, {name: value for name, value in conditions.items() if value}, most_mb)
+            reply = self.get(url, conditions, most_mb)
         except UnreachableError as error:
             return Page(unreadable(id_, error), known.get("links", []))
         if reply.status == 304 and version:
             page = Page(Entry(id_, version), known["links"])
-        elif reply.is_redirect and (target := _joined(url, reply.headers["location"])):
+        elif reply.is_redirect and (target := joined(url, reply.headers["location"])):
             moved = Skipped(id_, f"redirects to {target.partition('?')[0]}", failed=True)
             page = (
                 Page(Deleted(id_), [], target)
@@ -79,7 +66,10 @@ class Pages:
         elif reply.content is None:
             page = Page(Skipped(id_, f"larger than {most_mb} MB"))
         else:
-            page = _page(id_, url, reply, reply.content, is_link)
+            try:
+                page = read_page(id_, url, reply, reply.content, is_link)
+            except (LookupError, ValueError) as error:  # As from a charset that is none. One page never ends a crawl.
+                page = Page(unreadable(id_, error), known.get("links", []))
         return replace(page, status=reply.status)
 
     def get(self, url: str, headers: Mapping[str, str], most_mb: int) -> Reply:
@@ -88,7 +78,7 @@ class Pages:
     def following(self, url: str, may_reach: Callable[[str], bool], most_mb: int) -> Reply:
         for _ in range(MOST_REDIRECTS):
             reply = self.get(url, {}, most_mb)
-            if not (reply.is_redirect and (target := _joined(url, reply.headers["location"])) and may_reach(target)):
+            if not (reply.is_redirect and (target := joined(url, reply.headers["location"])) and may_reach(target)):
                 break
             url = target
         return reply
@@ -119,40 +109,3 @@ class Pages:
                 raise SourceError("whyrank is closing.")
             site.free_at = time.time() + min(site.robots.crawl_delay(AGENT) or 0, LONGEST_CRAWL_DELAY)
         return True
-
-
-def _page(id_: str, url: str, reply: Reply, content: bytes, is_link: Callable[[str], bool] | None) -> Page:
-    type_, links = _type(url, reply), list[str]()
-    directives = reply.headers.get("x-robots-tag", "").lower()
-    if type_ in HTML_TYPES:
-        from selectolax.lexbor import LexborHTMLParser
-
-        html = LexborHTMLParser(decode(content, reply.encoding) or "")
-        directives += " ".join(tag.attributes.get("content") or "" for tag in html.css("meta[name=robots i]")).lower()
-        if is_link and "nofollow" not in directives:
-            base = (tag := html.css_first("base[href]")) and _joined(url, tag.attributes["href"] or "")
-            written = {(a.attributes["href"] or "").partition("#")[0]: None for a in html.css("a[href]")}
-            links = [*{link: None for href in written if (link := _joined(base or url, href)) and is_link(link)}]
-    modified = reply.time("last-modified")
-    state = {"etag": reply.headers.get("etag"), "digest": hashlib.sha256(content).hexdigest()[:16], "links": links}
-    if modified and modified != reply.time("date"):  # Else a change within that second would never show.
-        state["modified"] = reply.headers["last-modified"]
-    version = json.dumps(state, separators=(",", ":"))
-    if reason := "marked noindex" if "noindex" in directives else "binary file" if type_ in BINARY_TYPES else None:
-        return Page(Skipped(id_, reason, version=version), links)
-    return Page(File(id_, content, url, modified, version=version, type=type_, encoding=reply.encoding), links)
-
-
-def _type(url: str, reply: Reply) -> str:
-    media, named = reply.headers.get("content-type", "").partition(";")[0].strip().lower(), type_of(urlsplit(url).path)
-    if media in MEDIA:
-        return MEDIA[media]
-    if media in VAGUE_MEDIA or named in TYPES_WITH_PICTURES:
-        return named or ("txt" if media else "html")
-    return (mimetypes.guess_extension(media) or "").removeprefix(".") or named or "txt"
-
-
-def _joined(base: str, link: str) -> str | None:
-    with suppress(ValueError):
-        return normal(urljoin(base, link.strip()))
-    return None

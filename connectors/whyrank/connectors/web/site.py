@@ -14,7 +14,8 @@ from whyrank.arguments import Duration, Name, as_list
 from whyrank.background import side_by_side
 from whyrank.connectors.paths import PathSettings
 from whyrank.connectors.web.addresses import normal, on_site, parsed, site_of
-from whyrank.connectors.web.pages import MOST_REDIRECTS, Page, Pages
+from whyrank.connectors.web.pages import MOST_REDIRECTS, Pages
+from whyrank.connectors.web.reading import Page
 from whyrank.filetypes import type_of
 from whyrank.left_out import BINARY_TYPES, UNREAD_TYPES
 from whyrank.protocol import Connector, Context, Deleted, Found, Skipped, SourceError

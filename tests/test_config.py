@@ -4,8 +4,10 @@ import sys
 
 import pytest
 
+from servers import Quiet, serving
 from support import config_file, whyrank, write_files
 from whyrank.config import load_config
+from whyrank.engine import check
 from whyrank.errors import InvalidInputError
 
 SQL = {"type": "sql", "url": "sqlite://", "query": "select 1"}
@@ -39,6 +41,22 @@ def test_check_reports_every_source_and_opens_no_index(tmp_path, handbook, index
     assert re.search(r"\nok +book \(folder, .*\): It holds 5 documents.\nFAILED gone .*No such file", done.stdout)
     assert (done.returncode, done.stderr, index.exists()) == (1, "whyrank: Cannot use gone.\n", False)
     assert whyrank("check", "--config", config_file(tmp_path, {"a": {"type": "x"}})).returncode == 2
+
+
+def test_check_tries_the_model_server(tmp_path):
+    class Handler(Quiet):
+        def do_POST(self):
+            texts = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["input"]
+            data = [{"embedding": [1, len(text), ord(text[0])]} for text in texts]
+            self.reply(200 if self.headers["Authorization"] else 401, body=json.dumps({"data": data}).encode())
+
+    def checked(**more):
+        (entry,) = check(config_file(tmp_path, {}, model_server={"url": server.url, "model": "m", **more}))["sources"]
+        return entry["ok"], entry["detail"].removeprefix(f"The embedding server at {server.host} ")
+
+    with serving(Handler) as server:
+        assert checked(api_key="t0ken") == (True, "It runs m, with 3 dimensions.")
+        assert checked() == (False, "answered 401. Check api_key in [model_server].")
 
 
 def test_a_config_in_the_current_or_an_indexed_folder_runs_nothing(tmp_path, index):

@@ -20,9 +20,21 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from mcp import MCPError
 
 from servers import Quiet, program, serving
-from support import MODEL, WHYRANK, call, inline, prose, refusal, stored_bytes, wait_until, whyrank, whyrank_json
+from support import (
+    MODEL,
+    WHYRANK,
+    call,
+    config_file,
+    inline,
+    prose,
+    refusal,
+    stored_bytes,
+    wait_until,
+    whyrank,
+    whyrank_json,
+)
 from team import Member, bearer, team_of
-from whyrank.engine import Engine
+from whyrank.engine import Engine, check
 from whyrank.errors import InvalidInputError, WhyrankError
 from whyrank.web.address import Address
 
@@ -133,14 +145,14 @@ def test_every_reply_fits_the_openapi_description(team):
     }
     assert {f"/api/{name}" for name in calls} | {"/api/caller", "/health"} == description["paths"].keys()
 
-    def check(value, place):
+    def validate(value, place):
         jsonschema.validate(value, place["content"]["application/json"]["schema"] | description)
 
     for name, arguments in calls.items():
         operation = description["paths"][f"/api/{name}"]["post"]
-        check(arguments, operation["requestBody"])
-        check(writer.call(name, **arguments), operation["responses"]["200"])
-        check(writer.post(name, nonsense=1).json(), operation["responses"]["400"])
+        validate(arguments, operation["requestBody"])
+        validate(writer.call(name, **arguments), operation["responses"]["200"])
+        validate(writer.post(name, nonsense=1).json(), operation["responses"]["400"])
     assert "/api/ingest" not in team.member("robin").get("/openapi.json").json()["paths"]
 
 
@@ -184,6 +196,10 @@ def test_a_bad_body_gets_its_cause(team, body, message):
 def test_a_wrong_route_or_method_names_the_right_ones(team):
     member = team.member("lost")
     assert [member.get(path).status_code for path in ("/search", "/api/search")] == [404, 405]
+    for path in OPEN:
+        response = team.http.post(path)
+        assert (response.status_code, response.json()["error"]) == (405, "method_not_allowed")
+        assert set(response.headers["allow"].split(", ")) == {"GET", "HEAD"}
     assert "/openapi.json" in member.get("/search").json()["error_description"]
     assert "Valid ones: compare, explain_ranking, fetch, search, status" in member.refusal(404, "close")
 
@@ -288,19 +304,35 @@ def test_a_port_alone_stays_on_loopback_and_a_taken_one_is_named():
         Address.parse(str(taken.getsockname()[1])).listen()
 
 
-def test_it_serves_https(configured, serve_team, tmp_path):
-    key, name, now = (
-        ec.generate_private_key(ec.SECP256R1()),
-        x509.Name.from_rfc4514_string("CN=test"),
-        datetime.now(UTC),
-    )
-    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - timedelta(1), now + timedelta(1))
+def write_certificate(folder, days_left=1):
+    key, name = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string("CN=test")
+    end, pem = datetime.now(UTC) + timedelta(days_left), serialization.Encoding.PEM
+    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, end - timedelta(9), end)
     builder = builder.add_extension(x509.SubjectAlternativeName([x509.DNSName("localhost")]), False)
-    pem = serialization.Encoding.PEM
-    (tmp_path / "own.crt").write_bytes(builder.sign(key, hashes.SHA256()).public_bytes(pem))
-    (tmp_path / "own.key").write_bytes(
+    (folder / "own.crt").write_bytes(builder.sign(key, hashes.SHA256()).public_bytes(pem))
+    (folder / "own.key").write_bytes(
         key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
     )
+
+
+@pytest.mark.parametrize(
+    ("days_left", "key", "ok", "detail"),
+    [(1, "own.key", True, "valid until"), (-1, "own.key", False, "clients refuse"), (1, "typo", False, "no file")],
+)
+def test_check_tries_the_certificate(tmp_path, days_left, key, ok, detail):
+    write_certificate(tmp_path, days_left)
+    reply = check(config_file(tmp_path, {}, http={"certificate": "own.crt", "certificate_key": key}))
+    assert (reply["ok"], detail in reply["sources"][0]["detail"]) == (ok, True)
+
+
+def test_beyond_loopback_plain_http_must_be_asked_for(configured, serve_team):
+    with pytest.raises(InvalidInputError, match="unencrypted"):
+        serve_team(configured(), address="0.0.0.0:0")
+    assert serve_team(configured(http={"url": "http://search.lan"}), address="0.0.0.0:0").http.get("/").is_success
+
+
+def test_it_serves_https(configured, serve_team, tmp_path):
+    write_certificate(tmp_path)
     with pytest.raises(InvalidInputError, match="Cannot use the certificate"):
         serve_team(configured(http={"certificate": "own.crt"}))
     engine = configured(http={"certificate": "own.crt", "certificate_key": "own.key"})

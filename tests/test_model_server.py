@@ -75,6 +75,18 @@ def test_a_text_that_it_refuses_holds_up_no_other_and_is_shown_to_no_caller(serv
     assert engine.ingest(documents=inline({"last": "A kettle."}))["state"] == "done"
 
 
+def test_a_reindex_changes_over_only_if_few_texts_are_refused(server, open_engine, open_served):
+    server.refusal = 400
+    open_engine().ingest(documents=inline({"a": "A forbidden walnut.", "b": "A forbidden kettle."}) + NOTES)
+    engine = open_served(check_model=False)
+    with pytest.raises(ModelError, match="no vector for 2 of 5 passages"):
+        engine.reindex()
+    assert open_engine().status()["model"] == MODEL
+    engine.forget("b")
+    assert engine.reindex("server:small")["model"] == "server:small"
+    assert (engine.status()["pending_vectors"], found(engine, "cooking", mode="vector")[0]) == (1, "food")
+
+
 @pytest.mark.parametrize("is_connected", [False, True])
 @pytest.mark.parametrize("code", [429, 500, 503])
 def test_a_passing_failure_is_tried_again(server, open_served, code, is_connected):

@@ -9,8 +9,9 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 
 from servers import Quiet, serving
-from support import call, inline, wait_until
+from support import call, config_file, inline, wait_until
 from team import Member
+from whyrank.engine import check
 from whyrank.errors import InvalidInputError
 from whyrank.web import issuer_keys
 
@@ -37,14 +38,14 @@ def issuer():
                 if name in server.published
             ]
             routes = {
-                "/.well-known/openid-configuration": {"issuer": server.url, "jwks_uri": f"{server.url}/keys"},
-                "/keys": {"keys": keys},
+                "/.well-known/openid-configuration": {"issuer": server.url, "jwks_uri": server.url + server.keys_at},
+                server.keys_at: {"keys": keys},
             }
             server.requests.append((self.path, self.headers))
             self.reply(server.status, body=json.dumps(routes[self.path]).encode())
 
     with serving(Handler) as server:
-        server.published, server.status = {"rsa", "pss", "shared"}, 200
+        server.published, server.status, server.keys_at = {"rsa", "pss", "shared"}, 200, "/keys"
         yield server
 
 
@@ -86,6 +87,10 @@ def test_every_flaw_of_a_token_is_refused(start):
     team, holder = start()
     good, other = holder().token.split("."), holder(sub="sam").token.split(".")
     unsigned = urlsafe_b64encode(b'{"alg": "none", "kid": "rsa"}').decode().rstrip("=")
+
+    def with_header(header):
+        return Member(team.http, ".".join([urlsafe_b64encode(header).decode().rstrip("="), *good[1:]]))
+
     flawed = {
         "another issuer": holder(iss="https://other.example"),
         "no issuer": holder(iss=None),
@@ -101,6 +106,10 @@ def test_every_flaw_of_a_token_is_refused(start):
         "a shared secret": holder("shared"),
         "altered": Member(team.http, ".".join([good[0], other[1], good[2]])),
         "unsigned": Member(team.http, f"{unsigned}.{good[1]}."),
+        "a kid that is no string": with_header(b'{"alg": "RS256", "kid": ["rsa"]}'),
+        "an algorithm that is no string": with_header(b'{"alg": ["RS256"], "kid": "rsa"}'),
+        "an algorithm for another kind of key": with_header(b'{"alg": "EdDSA", "kid": "rsa"}'),
+        "a header that is nested deeply": with_header(b"[" * 5000),
     }
     assert {flaw: member.post("status").status_code for flaw, member in flawed.items()} == dict.fromkeys(flawed, 401)
     assert [holder(key).post("status").status_code for key in ("rsa", "pss")] == [200, 200]
@@ -136,7 +145,7 @@ def test_an_outage_is_no_refusal_and_a_new_key_is_picked_up(start, issuer, monke
     wait_until(lambda: holder("ec").post("status").status_code == 503)
     monkeypatch.setattr(issuer_keys, "FRESH_SECONDS", 0)
     assert holder().post("status").status_code == 200
-    issuer.published = {"ec"}
+    issuer.published, issuer.keys_at = {"ec"}, "/moved"
     wait_until(lambda: holder("ec").post("status").status_code == 200)
     assert holder().post("status").status_code == 401
 
@@ -144,3 +153,13 @@ def test_an_outage_is_no_refusal_and_a_new_key_is_picked_up(start, issuer, monke
 def test_listening_everywhere_with_an_issuer_needs_the_public_address(configured, serve_team, issuer):
     with pytest.raises(InvalidInputError, match="Set `url`"):
         serve_team(configured(http={"oidc": {"issuer": issuer.url}}), address="0.0.0.0:0")
+
+
+def test_check_tries_the_issuer(issuer, tmp_path):
+    def checked(url):
+        (entry,) = check(config_file(tmp_path, {}, http={"oidc": {"issuer": url}}))["sources"]
+        return entry["name"], entry["ok"], entry["detail"]
+
+    assert checked(issuer.url) == ("[http.oidc]", True, "It publishes signing keys: 2.")
+    _, ok, detail = checked(issuer.url + "/")
+    assert (ok, "Write the key issuer just so" in detail) == (False, True)

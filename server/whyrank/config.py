@@ -1,4 +1,4 @@
-"""whyrank.toml, and where an index lies when none is named."""
+"""whyrank.toml, where an index lies when none is named, and how to tell one."""
 
 import hashlib
 import os
@@ -27,6 +27,7 @@ VARIABLE = re.compile(r"\$\{(\w+)\}")
 HOST = re.compile(r"(?:(?:\*\.)?[\w-]+(?:\.[\w-]+)*|\[[0-9a-f:.]+\])(?::[0-9]{1,5})?")
 CONNECTORS = "whyrank.connectors"
 """The group of entry points."""
+CATALOG_FILE, LOCK_FOLDER = "catalog.sqlite", "locks"
 
 
 def _is_host(host: str) -> str:
@@ -126,18 +127,18 @@ def load_config(named: str | os.PathLike[str] | None, *, needs_only_folders: boo
     )
     ocr = top.ocr if isinstance(top.ocr, str) else Config.ocr if top.ocr else None
     return Config(
-        server.name if server else model,
-        reranker,
-        parse_duration(top.deadline),
-        ocr,
-        tuple(top.allowed_hosts),
-        sources,
-        file,
-        secrets,
-        text,
-        http,
-        given,
-        server,
+        model=server.name if server else model,
+        reranker=reranker,
+        deadline=parse_duration(top.deadline),
+        ocr=ocr,
+        allowed_hosts=tuple(top.allowed_hosts),
+        sources=sources,
+        file=file,
+        secrets=secrets,
+        text=text,
+        http=http,
+        named=given,
+        model_server=server,
     )
 
 
@@ -157,6 +158,10 @@ def connector_class(type_: str) -> type[Connector]:
 
 def cache_folder() -> Path:
     return resolve_path(os.environ.get("WHYRANK_CACHE") or user_cache_path("whyrank", appauthor=False))
+
+
+def is_an_index(folder: str) -> bool:
+    return os.path.exists(os.path.join(folder, CATALOG_FILE)) and os.path.isdir(os.path.join(folder, LOCK_FOLDER))
 
 
 def collection_index(folder: Path, model: str | None) -> Path:

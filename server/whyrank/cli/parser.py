@@ -119,7 +119,7 @@ def build_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argument
     forget.add_argument("--source", metavar="NAME")
     _add_paths(forget, as_flag=True)
 
-    command("check", "validate the config, and try each source's connection")
+    command("check", "validate the config, and try its sources, model server, certificate and issuer")
 
     evaluate = command("eval", "compare keyword, vector, hybrid and reranked search on your judged queries")
     evaluate.add_argument("judgments", help=EvalArguments.model_fields["judgments"].description)

@@ -8,7 +8,6 @@ from typing import TextIO
 from whyrank.background import in_background
 from whyrank.cli.render import one_line
 from whyrank.engine import Engine
-from whyrank.http_settings import is_loopback
 from whyrank.web.address import Address
 from whyrank.web.serving import serving_owner, serving_team
 
@@ -26,8 +25,6 @@ def serve_team(engine: Engine, address: Address, *, read_only: bool) -> None:
             _say(f"Readers of {name}: {', '.join(readers) or 'only those that a document names itself'}")
         if not settings.oidc and not engine.tokens.listed():
             _say("Nobody has a token yet. Run `whyrank token add NAME` with the same --index or --config.")
-        if not (is_loopback(address.host) or settings.certificate or (settings.url or "").startswith("https:")):
-            _say("Tokens and documents cross the network unencrypted. Set `certificate` under [http], or use a proxy.")
         running.wait()
 
 

@@ -18,7 +18,7 @@ from starlette.middleware.authentication import AuthenticationMiddleware
 from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import HTTPConnection, Request
 from starlette.responses import Response
-from starlette.routing import BaseRoute, Mount, Route, Router
+from starlette.routing import Route, Router
 from starlette.types import ASGIApp
 
 from whyrank.access import Caller
@@ -71,7 +71,7 @@ def team_app(engine: Engine, url: str, *, read_only: bool) -> ASGIApp:
     routes = [Route(MCP_PATH, StreamableHTTPASGIApp(transport)), *api_routes(operations)]
     metadata_url = build_resource_metadata_url(resource) if issuer else None
     guarded = _behind_tokens(routes, identify, settings, metadata_url)
-    app = _app([*_open_routes(engine), *_metadata_routes(settings, resource), guarded], lifespan)
+    app = _app([*_open_routes(engine), *_metadata_routes(settings, resource)], guarded, lifespan)
     if not settings.origins:
         return app
     return CORSMiddleware(app, settings.origins, ["*"], ["*"], expose_headers=["WWW-Authenticate", "Retry-After"])
@@ -86,27 +86,30 @@ def owner_app(engine: Engine, keys: OwnerKeys, flags: str) -> ASGIApp:
         return refusal(request.scope, 401, "This link has been used. The terminal that runs whyrank ui has a new one.")
 
     guarded = _behind_tokens(api_routes(Operations(engine, read_only=True)), keys.identify, HttpSettings(), None)
-    return _app([*_open_routes(engine), Route("/session", open_session, methods=["POST"]), guarded])
+    return _app([*_open_routes(engine), Route("/session", open_session, methods=["POST"])], guarded)
 
 
-def _app(routes: Sequence[BaseRoute], lifespan: Any = None) -> Starlette:
+def _app(open_routes: Sequence[Route], guarded: ASGIApp, lifespan: Any = None) -> Starlette:
     def no_such_route(request: Request, error: Exception) -> Response:
         assert isinstance(error, HTTPException)
         return refusal(request.scope, error.status_code, f"{error.detail}. {ROUTES}", error.headers)
 
-    return Starlette(routes=routes, lifespan=lifespan, exception_handlers=dict.fromkeys((404, 405), no_such_route))
+    app = Starlette(routes=open_routes, lifespan=lifespan, exception_handlers=dict.fromkeys((404, 405), no_such_route))
+    # A mount would also take an open route's path with the wrong method.
+    app.router.default, app.router.redirect_slashes = guarded, False
+    return app
 
 
 def _behind_tokens(
     routes: Sequence[Route], identify: Identify, settings: HttpSettings, metadata_url: AnyHttpUrl | None
-) -> Mount:
+) -> ASGIApp:
     def unavailable(connection: HTTPConnection, error: Exception) -> Response:
         return refusal(connection.scope, 503, str(error))
 
     scopes = settings.oidc.scopes if settings.oidc else []
     limited = Limits(Router(routes, redirect_slashes=False), settings)
     required = TokenRequired(limited, [], metadata_url, scopes_supported=scopes or None)
-    return Mount("", AuthenticationMiddleware(required, BearerAuthBackend(Verifier(identify)), unavailable))
+    return AuthenticationMiddleware(required, BearerAuthBackend(Verifier(identify)), unavailable)
 
 
 def _open_routes(engine: Engine) -> list[Route]:

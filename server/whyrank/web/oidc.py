@@ -9,7 +9,8 @@ import jwt
 
 from whyrank.access import Caller
 from whyrank.http_settings import OidcSettings
-from whyrank.web.issuer_keys import ALGORITHMS, IssuerKeys
+from whyrank.http_settings.issuer import ALGORITHMS
+from whyrank.web.issuer_keys import IssuerKeys
 
 CLOCK_SKEW_SECONDS = 60
 LOG_PAUSE_SECONDS = 1

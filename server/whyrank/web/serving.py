@@ -1,7 +1,6 @@
 """Running an HTTP server beside the engine, and ending both cleanly."""
 
 import asyncio
-import os
 import socket
 import time
 from collections.abc import Callable, Iterator
@@ -16,7 +15,8 @@ from starlette.types import ASGIApp
 from whyrank.background import in_background, interruptibly
 from whyrank.engine import Engine
 from whyrank.errors import InvalidInputError, WhyrankError
-from whyrank.http_settings import HttpSettings
+from whyrank.http_settings import HttpSettings, is_loopback
+from whyrank.http_settings.certificate import tls_context
 from whyrank.web.address import LOOPBACK, Address, Names
 from whyrank.web.app import owner_app, team_app
 from whyrank.web.guards import Doorway
@@ -71,6 +71,12 @@ def serving_team(engine: Engine, address: Address, *, read_only: bool = False) -
     settings = engine.http_settings
     if settings.oidc and address.is_everywhere and not settings.url:
         raise InvalidInputError("With an issuer, clients must know this server's address. Set `url` under [http].")
+    if not (is_loopback(address.host) or settings.certificate or settings.url):
+        raise InvalidInputError(
+            f"On {address.host}, tokens and documents would cross the network unencrypted. Under [http] in the config,"
+            " set `certificate`, or set `url` to a proxy's https:// address or, on a network that you trust, to this"
+            " server's http:// one."
+        )
     with _serving(engine, address, settings, partial(team_app, engine, read_only=read_only)) as running:
         yield running
 
@@ -111,7 +117,8 @@ def _serving(
 
 
 def _config(app: ASGIApp, settings: HttpSettings) -> uvicorn.Config:
-    config = uvicorn.Config(
+    tls = settings.certificate and tls_context(settings.certificate, settings.certificate_key)
+    return uvicorn.Config(
         app,
         http="h11",
         ws="none",
@@ -122,15 +129,5 @@ def _config(app: ASGIApp, settings: HttpSettings) -> uvicorn.Config:
         proxy_headers=False,
         timeout_keep_alive=IDLE_SECONDS,
         timeout_graceful_shutdown=GRACE_SECONDS + 2,
-        ssl_certfile=settings.certificate,
-        ssl_keyfile=settings.certificate_key,
-        ssl_keyfile_password=" ",  # Or an encrypted key would ask the terminal for one.
+        ssl_context_factory=(lambda config, default: tls) if tls else None,
     )
-    try:
-        config.load()
-    except OSError as error:
-        cause = "It needs its own key, as a readable PEM file without a passphrase, in certificate_key"
-        for file in filter(None, (settings.certificate_key, settings.certificate)):
-            cause = cause if os.path.isfile(file) else f"There is no file {file}"
-        raise InvalidInputError(f"Cannot use the certificate {settings.certificate}. {cause}.") from error
-    return config

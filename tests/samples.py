@@ -47,7 +47,7 @@ def scanned_pdf(text):
     return _saved(lambda file: picture.save(file, "PDF", resolution=144))
 
 
-def docx():
+def docx(comment=None):
     import docx as library
 
     document = library.Document()
@@ -56,6 +56,8 @@ def docx():
     paragraph = document.add_paragraph("The wal")
     paragraph.add_run("nut cake").bold = True
     paragraph.add_run(" needs an hour.")
+    if comment:
+        document.add_comment(paragraph.runs[0], comment, author="Kit")
     document.add_heading("Prices", 1)
     for row, texts in zip(document.add_table(2, 2).rows, [("Item", "Price"), ("Zeppelin", "12")], strict=True):
         for cell, text in zip(row.cells, texts, strict=True):
@@ -73,6 +75,16 @@ def pptx():
     slide.shapes.title.text = "Baking"
     slide.shapes.add_group_shape().shapes.add_textbox(0, 0, 9, 9).text = "The walnut cake needs an hour."
     slide.notes_slide.notes_text_frame.text = "Mention the zeppelin."
+    return _saved(deck.save)
+
+
+def pptx_of_pictures():
+    from PIL import Image
+    from pptx import Presentation
+
+    deck, picture = Presentation(), io.BytesIO()
+    Image.new("RGB", (9, 9)).save(picture, "PNG")
+    deck.slides.add_slide(deck.slide_layouts[1]).shapes.add_picture(picture, 0, 0)
     return _saved(deck.save)
 
 

@@ -14,7 +14,7 @@ from whyrank.access import Caller
 from whyrank.chunking.passages import split
 from whyrank.engine import Engine
 from whyrank.extraction import extractor, packed
-from whyrank.extraction.extracted import Content, RefusedError
+from whyrank.extraction.extracted import Content, Extracted, RefusedError
 from whyrank.extraction.formats import extract
 from whyrank.records import Document
 from whyrank.workers import Workers
@@ -64,6 +64,8 @@ def shelf(tmp_path_factory):
         "cut.xlsx": samples.xlsx()[:900],
         "cut.pdf": b"%PDF-1.4 and no more",
         "~$a.docx": b"owner",
+        "pictures.pptx": samples.pptx_of_pictures(),
+        "app.html": "<title>Shop</title><div id=root></div><script>fill()</script>",
     }
     root = tmp_path_factory.mktemp("shelf")
     with Engine(root / "index", model=MODEL, config=config_file(root, {}, ocr=False)) as engine:
@@ -156,6 +158,8 @@ def test_what_cannot_be_read_shows_in_status_with_its_cause(shelf):
         "cut.xlsx": "broken; not a valid XLSX file",
         "cut.pdf": "broken; not a valid PDF file",
         "~$a.docx": "generated file",
+        "pictures.pptx": "no text",
+        "app.html": "no text",
     }
 
 
@@ -264,6 +268,19 @@ def test_content_that_looks_like_navigation_or_layout_is_kept(page, text):
 
 
 @pytest.mark.parametrize(
+    "frame",
+    [
+        "<div class=navheader><table><tr><th>Ovens<tr><td><a href=a>Prev</a><td>Chapter 2. Kitchen</table></div>",
+        "<table summary='Navigation footer'><tr><td><a href=a><img alt=Prev></a><th>The whole manual</table>",
+        "<div class=header><p>Next: <a href=a accesskey=n>Hobs</a>, Up: <a href=b accesskey=u>All</a></div>",
+    ],
+)
+def test_a_generated_manual_loses_its_navigation_and_its_boxes_open_no_section(frame):
+    page = "<h2>Ovens<span><a href='#ovens'>#</a></span></h2><div class=tip><h3>Tip</h3>Preheat.</div><p>Then bake."
+    assert text_of("p.html", frame + page) == "## Ovens\n\nTip\n\nPreheat.\n\nThen bake.\n"
+
+
+@pytest.mark.parametrize(
     ("name", "content", "text"),
     [
         ("t.csv", "Report,Sales\n\nName,City,Qty,Price\nAnn,Paris,1,2\n", "Name: Ann; City: Paris; Qty: 1; Price: 2"),
@@ -275,6 +292,11 @@ def test_content_that_looks_like_navigation_or_layout_is_kept(page, text):
         ("t.tsv", 'id\ttags,more,x\n1\t"Open\n2\ta,b,c\n', "id: 2; tags,more,x: a,b,c"),
         ("t.csv", 'name,city\n"Big" Joe,Oslo\n"Smith, J",Paris\n', "name: Smith, J; city: Paris"),
         ("t.xls", "<table><tr><td>Tea<td>2</table>", "Tea | 2"),
+        (
+            "a.rtf",
+            rb"{\rtf1 Tea{\super\chftn}{\footnote\pard{\chftn}From {\i A\}}.\tab b}, hot}",
+            "Tea [From A}.\tb], hot",
+        ),
         ("a.log", b"Pulling\x1b[1A\x08\n" + b"\0" * 512 + b"Done.\n", "Done."),
         ("a.eml", b"\n" + b"To: a@\nContent-Type: text/plain; charset=iso-8859-1\n\nTotal \xa340", "Total £40"),
         ("a.eml", b"Subject: x\nContent-Type: text/plain; charset=gb2312\n\n" + "朱镕基".encode("gbk"), "朱镕基"),
@@ -308,6 +330,17 @@ def test_fields_equations_and_breaks_of_word_keep_their_text():
     assert "Acme\n10^6" in text_of(
         "a.docx", samples.edited(samples.docx(), "word/document.xml", "</w:r></w:p>", f"</w:r></w:p><w:p>{more}</w:p>")
     )
+
+
+def test_a_comment_in_word_follows_its_paragraph():
+    text = text_of("a.docx", samples.docx(comment="Too long?\nTry <less>."))
+    assert "The walnut cake needs an hour.\n\nComment by Kit: Too long? Try <less>.\n\n## Prices" in text
+
+
+def test_a_book_of_pictures_has_no_title_to_pass_for_text():
+    book = samples.edited(samples.epub(), "book/all.opf", '<itemref idref="b"/>', "")
+    book = samples.edited(book, "book/a .xhtml", "<h1>Baking</h1><p>The walnut cake needs an hour.</p>", "<img/>")
+    assert extract(Content(book, "epub")) == Extracted("")
 
 
 def test_a_slides_text_opens_no_section_and_ink_breaks_nothing():

@@ -5,6 +5,7 @@ import bm25s
 import pytest
 
 from support import MODEL, WORDS, by_keyword, found, inline
+from whyrank.analysis.query import parse_query
 from whyrank.analysis.terms import index_terms
 from whyrank.engine import Engine
 
@@ -45,6 +46,12 @@ TEXTS = {
     "short": "Call the plumber!!",
     "command": "Running mkdir fails on a disk that is read-only.",
     "filler": "To be or not to be",
+    "signs": "Our R&D team runs (.NET) builds in $HOME/bin with `--force`, tags them #todo and tells @kit.",
+    "signs-words": "Force the net home: a todo for kit, kit and R D. Net force, home todo.",
+    "address": "The printer is at 192.168.1.10:631, job /jobs/550e8400-e29b-41d4-a716-446655440000/log.",
+    "address-other": "It was 192.168.10.1 and 550e8400-e29b-41d4-a716-446655440001.",
+    "emoji": "Shipped🎉 👍🏽",
+    "typeset": "ZYLO™ treats COVID\u201119 in ward ٧٣.",
 }
 
 
@@ -72,6 +79,9 @@ def names(documents):
         ("#A1932", "order", "order-other"),
         ("C++", "cpp", "c"),
         ('"red wine"', "phrase", "phrase-words"),
+        *((name, "signs", "signs-words") for name in ("--force", ".net", "$HOME", "#todo", "@kit", "r&d")),
+        ("192.168.1.10", "address", "address-other"),
+        ("550e8400-e29b-41d4-a716-446655440000", "address", "address-other"),
         (SHA, "hash", "hash"),
     ],
 )
@@ -121,6 +131,10 @@ def test_the_exact_form_ranks_first_and_its_words_also_hit(texts, mode, query, f
         ("kubernetes", "mixed"),
         ("plumber", "short"),
         ("to be", "filler"),
+        ("🎉", "emoji"),
+        ("👍", "emoji"),
+        ("zylo", "typeset"),
+        ("73", "typeset"),
         ("mkdir -p on a read-only disk", "command"),
     ],
 )
@@ -143,6 +157,23 @@ def test_random_text_is_always_a_valid_query(texts):
         query = "plumber " + "".join(generator.choices(alphabet, k=generator.randint(1, 30)))
         assert texts.explain_ranking(query, mode="keyword")["results"]
         assert all(term and not any(c in " \t\n" for c in term) for term in index_terms(query, "de"))
+
+
+@pytest.mark.parametrize(
+    ("text", "signed"),
+    [
+        ("使用--dry-run参数, --out=a.txt or -O2", ["--dry-run", "--out", "-o2"]),
+        ("~/.config/x *.py @scope/name", [".config", ".py", "@scope"]),
+        ("- wait...what--now f().then -5 $3 .5 #A1932 a@b.c x=1&b=2 q&lt;", []),
+    ],
+)
+def test_only_a_sign_that_starts_a_name_counts(text, signed):
+    asked = [clause.label for clause in parse_query(text, ["en"]) if clause.kind == "exact" and not clause.compound]
+    assert asked == signed and set(signed) <= set(index_terms(text, "en"))
+
+
+def test_a_hyphen_that_does_not_break_is_a_hyphen():
+    assert index_terms("COVID\u201119", "en") == index_terms("COVID-19", "en")
 
 
 def test_bm25_agrees_with_bm25s(engine):
@@ -179,3 +210,4 @@ def test_highlights_cover_inflected_words_and_parts_of_unspaced_text(texts):
         "部署",
         "Häusern",
     ]
+    assert texts.highlights("🎉", "Done🎉") == [(4, 5)]

@@ -23,7 +23,9 @@ def mixed(pieces):
 
 
 VALUES = mixed("2026-10-01 0001-01-01 9999-12-31 T23:59:59 Z +14:00 -23:59 1 , . e999 - $ Mar ٣ ² * ? [ / ** ' \" ; %")
-QUERIES = mixed("os . _ / \\ - -> :: Path isFile 3.12 c++ # 部署 é ß İ 's \" “ the AND 1a2b3c4d \u200d")
+QUERIES = mixed(
+    "os . _ / \\ - -> :: Path isFile 3.12 c++ # $ @ ＠ & ( ) , 🎉 ™ ٣ 部署 é ß İ 's \" “ the AND 1a2b3c4d \u200d"
+)
 
 
 @seeded

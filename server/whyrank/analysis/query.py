@@ -5,13 +5,28 @@ from collections.abc import Iterator, Sequence, Set
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
-from whyrank.analysis.terms import UNIT, WORD_BY_ITSELF, exact_term, index_terms, pairs, take_apart, units, word_terms
+from whyrank.analysis.terms import (
+    EMOJI,
+    UNIT,
+    WORD_BY_ITSELF,
+    emoji_in,
+    exact_term,
+    index_terms,
+    normalised,
+    pairs,
+    signed_names,
+    take_apart,
+    units,
+    word_terms,
+)
 
 QUOTED = re.compile(r'["“„]([^"“”„]+)["”“]')
 HYPHENATED_WORD = re.compile(r"[^\W\d_]+(?:-[^\W\d_]+)+")
 MOST_PHRASES = 16
 """Phrases are the costly clauses, and a pasted log holds hundreds."""
 LONGEST_VERBATIM = 60
+LONGEST_LABEL = 100
+"""An explanation repeats a label for each hit, and a pasted word or quotation may fill the query."""
 HYPHENATED_WEIGHT = 0.25
 PARTS_WEIGHT, IN_A_ROW_WEIGHT, EXACT_WEIGHT = 1.0, 0.5, 1.5
 SINGLE_CHARACTER_WEIGHT = 0.25
@@ -43,6 +58,9 @@ def parse_query(query: str, languages: Sequence[str]) -> list[Clause]:
     """`languages` are those of the index: a query is too short to tell its own."""
     phrases = [clause for quoted in QUOTED.findall(query) for clause in _quoted(quoted, languages)]
     words = list(_clauses(query, languages, FILLER)) or list(_clauses(query, languages, frozenset()))
+    normal = normalised(query)
+    words += [_exact(name, EXACT_WEIGHT) for name in signed_names(normal)]
+    words += [Clause(emoji, "word", ((emoji,),)) for emoji in emoji_in(normal)]
     merged: dict[tuple[tuple[str, ...], ...], Clause] = {}
     for clause in phrases + words:
         earlier = merged.get(clause.variants)
@@ -55,6 +73,8 @@ def verbatim_clause(query: str, languages: Sequence[str]) -> Clause | None:
     """All its words in a row. A longer query has words enough to find its source without that."""
     if len(query) > LONGEST_VERBATIM:
         return None
+    if signed_names(normal := normalised(query).strip()) == [normal]:
+        return _exact(normal, 1.0)
     found = list(units(query))
     if len(found) == 1 and not found[0]["run"]:  # An identifier must stand as it is, not only its words.
         text = found[0][0]
@@ -65,7 +85,7 @@ def verbatim_clause(query: str, languages: Sequence[str]) -> Clause | None:
 def matching_spans(text: str, clauses: Sequence[Clause], languages: Sequence[str]) -> list[tuple[int, int]]:
     """Where in the text any of the clauses' single terms stands."""
     terms = {terms[0] for clause in clauses for terms in clause.variants if len(terms) == 1}
-    spans = []
+    spans = [emoji.span() for emoji in EMOJI.finditer(text) if emoji[0] in terms]
     for unit in UNIT.finditer(text):
         if not unit["run"]:
             if any(terms & set(index_terms(unit[0], language)) for language in languages):
@@ -121,13 +141,17 @@ def _quoted(text: str, languages: Sequence[str]) -> Iterator[Clause]:
 
 def _word(word: str, languages: Sequence[str], weight: float) -> Clause:
     terms = dict.fromkeys(term for language in languages for term in word_terms(word, language))
-    return Clause(word.lower(), "word", tuple((term,) for term in terms), weight)
+    return Clause(_label(word), "word", tuple((term,) for term in terms), weight)
 
 
 def _exact(name: str, weight: float) -> Clause:
-    return Clause(name.lower(), "exact", ((exact_term(name),),), weight)
+    return Clause(_label(name), "exact", ((exact_term(name),),), weight)
 
 
 def _phrase(words: list[str], languages: Sequence[str], weight: float) -> Clause:
     variants = dict.fromkeys(tuple(word_terms(word, language)[0] for word in words) for language in languages)
-    return Clause(f'"{" ".join(words).lower()}"', "phrase", tuple(variants), weight)
+    return Clause(f'"{_label(" ".join(words))}"', "phrase", tuple(variants), weight)
+
+
+def _label(text: str) -> str:
+    return text[:LONGEST_LABEL].lower() + "…" * (len(text) > LONGEST_LABEL)

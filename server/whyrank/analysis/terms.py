@@ -2,8 +2,10 @@
 
 Text is a row of units. A run of a script without spaces gives overlapping pairs of characters. A compound such as
 `os.path.isFile` gives its words in order, so that any stretch of it can be sought as a phrase, and its whole forms.
+Units leave out signs, so what is told apart by them, such as `--force` or an emoji, gives a further term.
 """
 
+import re
 import unicodedata
 from collections.abc import Iterator
 from functools import lru_cache
@@ -16,14 +18,16 @@ from tantivy import Filter, TextAnalyzerBuilder, Tokenizer
 
 from whyrank.analysis.language import ENGLISH, LATIN_LANGUAGES, STEMMER_VERSION, language_identifier, script_of, stem
 
-ANALYSIS_VERSION = f"2/{STEMMER_VERSION}"
+ANALYSIS_VERSION = f"3/{STEMMER_VERSION}"
 """Raise the number with any change to the terms: indexes then rebuild their keywords from the catalog."""
 
 LONGEST_TERM = 160
 LONGEST_CACHED = 32
 MOST_TOKENS_KEPT = 65536
 PUNCTUATION = ',.;:!?()[]{}"`*'
-"""At the ends of a token, none of these is part of a unit."""
+"""At the end of a token, none of these is part of a term."""
+OPENING = '([{"`*'
+"""And these at its start."""
 SHORT_HASH = 7
 LONGEST_PATH_ENDING = 4
 
@@ -34,6 +38,16 @@ UNIT = regex.compile(
     rf"|_{{0,2}}(?!\p{{M}}){_LETTER}++(?:(?:[_./\\:@-]{{1,3}}|->){_LETTER}++)*+(?:__|(?:\+\+|\#)(?!{_LETTER}))?",
     regex.V1,
 )
+EMOJI = regex.compile(r"[\p{Extended_Pictographic}--[©®]]|\p{Regional_Indicator}{2}", regex.V1)
+_NAME = rf"(?=\p{{L}}){_LETTER}++(?:[_-]{_LETTER}++)*+"
+SIGNED = regex.compile(
+    rf"(?<!{_LETTER}|[-_.$@#&)\]}}])"
+    # Not `#A1932`, which is as often written without its sign.
+    rf"(?:(?:--?|[.$@]|\#(?!\p{{L}}++\p{{N}})){_NAME}|[a-zA-Z]{{1,2}}&[a-zA-Z]{{1,2}}(?!{_LETTER}|[=;]))",
+    regex.V1,
+)
+MAY_BE_SIGNED = re.compile(r"[-.$@#&](?<![a-zA-Z0-9)\]][^&])[^\x00-@]")
+"""Far cheaper than looking for the names, and most tokens fail it."""
 GRAPHEME = regex.compile(r"\X")
 WORD_BY_ITSELF = regex.compile(r"[\p{Han}\p{Hangul}]")
 PIECE = regex.compile(r"[\p{L}\p{N}\p{M}]+")
@@ -43,7 +57,9 @@ BETWEEN_WORDS = regex.compile(
 )
 DOTTED_NUMBER = regex.compile(r"(?<![0-9])[0-9]++(?:[.-][0-9]++)+")
 HASH = regex.compile(rf"(?=.*[0-9])(?=.*[a-f])[0-9a-f]{{{SHORT_HASH},}}", regex.IGNORECASE)
-UNSPOKEN = regex.compile(r"\p{Cf}|(?<=\p{L})['’][sS]\b")
+UNSPOKEN = regex.compile(r"[\p{Cf}™℠]|(?<=\p{L})['’][sS]\b")
+RESPELLED = regex.compile(r"[\p{Nd}--[0-9]]|\u2010", regex.V1)
+"""Other scripts' digits, and the hyphen that a non-breaking one becomes. NFKC leaves both."""
 ACCENTS = regex.compile(r"(?<=[\p{Latin}\p{Greek}\p{Hebrew}\p{Arabic}])\p{M}+")
 TO_ASCII = TextAnalyzerBuilder(Tokenizer.raw()).filter(Filter.ascii_fold()).build()
 
@@ -67,10 +83,25 @@ def index_terms(text: str, language: str) -> list[str]:
     return [*chain.from_iterable(map(_IN_ORDER, found)), *chain.from_iterable(map(_EXTRA, found))]
 
 
+def normalised(text: str) -> str:
+    if text.isascii() and "'" not in text:
+        return text
+    return RESPELLED.sub(_in_ascii, unicodedata.normalize("NFKC", UNSPOKEN.sub("", text)))
+
+
 def units(text: str) -> Iterator[regex.Match[str]]:
     """Matches of `UNIT` in the normalised text."""
-    is_plain = text.isascii() and "'" not in text
-    return UNIT.finditer(text if is_plain else unicodedata.normalize("NFKC", UNSPOKEN.sub("", text)))
+    return UNIT.finditer(normalised(text))
+
+
+def signed_names(normal: str) -> list[str]:
+    """In normalised text: such as `--force`, `.NET`, `$HOME`, `@kit`, `#todo` and `R&D`."""
+    return SIGNED.findall(normal) if MAY_BE_SIGNED.search(normal) else []
+
+
+def emoji_in(normal: str) -> list[str]:
+    """In normalised text: without skin tones, and a joined one as its parts."""
+    return [] if normal.isascii() else EMOJI.findall(normal)
 
 
 def pairs(run: str) -> list[str]:
@@ -128,10 +159,18 @@ def fold(word: str) -> str:
     return "".join(TO_ASCII.analyze(bare))
 
 
+def _in_ascii(found: regex.Match[str]) -> str:
+    """A digit may be newer than Python's tables."""
+    return "-" if found[0] == "\u2010" else str(unicodedata.decimal(found[0], found[0]))
+
+
 def _token_terms(token: str, language: str) -> Terms:
+    normal = normalised(token)
     ordered: list[str] = []
-    extra: list[str] = []
-    for unit in units(token):
+    extra = emoji_in(normal)
+    for name in signed_names(normal):
+        extra.append(exact_term(name))
+    for unit in UNIT.finditer(normal):
         if run := unit["run"]:
             ordered += pairs(run)
             extra += WORD_BY_ITSELF.findall(run) if len(run) > 1 else []
@@ -158,7 +197,7 @@ class _Tokens(dict[str, Terms]):
         self._language = language
 
     def __missing__(self, token: str) -> Terms:
-        bare = token.strip(PUNCTUATION)
+        bare = token.lstrip(OPENING).rstrip(PUNCTUATION)
         terms = self[bare] if bare != token and bare.isascii() else _token_terms(token, self._language)
         if len(token) <= LONGEST_CACHED:
             if len(self) % 1024 == 0 and sum(map(len, _KNOWN.values())) >= MOST_TOKENS_KEPT:

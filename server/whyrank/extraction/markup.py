@@ -6,23 +6,17 @@ from collections.abc import Iterable, Iterator
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from whyrank.extraction.extracted import Content, Extracted
+from whyrank.extraction.navigation import remove_hidden, without_navigation
 from whyrank.text import single_line
 
 UNSEEN = "script, style, template, svg, iframe, select"
-HIDDEN = ":is([style*='display:none'], [style*='display: none']):not([role=tabpanel], [class*=tab-])"
-NAVIGATION = (
-    "nav, [role=navigation], [role=banner], [role=contentinfo], [role=search], [role=menu], [role=menubar], dialog,"
-    " .headerlink, .hash-link, .mw-editsection"
-)
-PAGE_FRAME = "header, footer, #footer, .footer"
-NAVIGATION_WORD = re.compile(r"nav|menu|sidebar|crumb|(?<![a-z])toc(?![a-z])", re.IGNORECASE)
-WHOLE_PAGE, MERE_GREETING = 0.9, 0.1
-"""Shares of the page's text."""
 BLOCKS = frozenset(
     """address article aside blockquote caption dd details div dl dt fieldset figcaption figure footer form header hr
     main ol p section summary table ul""".split()  # noqa: SIM905
 )
 HEADINGS = {f"h{level}": "#" * level for level in range(1, 7)}
+BOXES = frozenset({"admonition", "alert", "callout", "caution", "important", "note", "tip", "warning"})
+"""Classes of what interrupts a section. A heading there would take in the text that follows the box."""
 LONGEST_CELL = 600
 """A table with a longer one lays out the page, and its cells are read as blocks."""
 SELF_CLOSED = re.compile(r"<(script|title|style|iframe|textarea|a)\b([^<>]*)/>", re.IGNORECASE)
@@ -31,12 +25,14 @@ SELF_CLOSED = re.compile(r"<(script|title|style|iframe|textarea|a)\b([^<>]*)/>",
 def read_html(content: Content) -> Extracted:
     page = parsed(content.text())
     title = page.css_first("head > title")
-    body = _without_navigation(page)
+    body = without_navigation(page)
     named = single_line(title.text()) if title else ""
     tops = [single_line(top.text()) for top in body.css("h1")]
     # The page's title adds the site's name to its own, and on some sites the top heading is that name.
     is_own = len(tops) == 1 and tops[0].casefold() in named.casefold()
-    return Extracted(as_markdown(body), title=None if is_own else named or None)
+    text = as_markdown(body)
+    # With a title, a page that only its scripts fill would pass for a document.
+    return Extracted(text, title=named if named and not is_own and text.strip() else None)
 
 
 def html_as_markdown(html: str) -> str:
@@ -50,7 +46,7 @@ def parsed(html: str) -> LexborHTMLParser:
     for node in page.css(UNSEEN):
         node.remove(recursive=False)
     if page.body:
-        _remove_unless_all(page.body.css(HIDDEN), page.body)
+        remove_hidden(page.body)
     return page
 
 
@@ -94,13 +90,19 @@ def _pieces(root: LexborNode) -> Iterator[tuple[str, str]]:
         elif tag == "tr" and (row := _row(node)) is not None:
             yield row, "row"
         else:
-            if tag in HEADINGS or tag == "li":
+            if tag == "li" or (tag in HEADINGS and not _is_box_title(node)):
                 yield HEADINGS.get(tag, "-") + " ", "marker"
                 waiting.append(("", "marker"))
-            elif tag in BLOCKS or tag in ("td", "th"):
+            elif tag in BLOCKS or tag in HEADINGS or tag in ("td", "th"):
                 yield "", "block"
                 waiting.append(("", "block"))
             waiting += reversed(list(node.iter(include_text=True)))
+
+
+def _is_box_title(heading: LexborNode) -> bool:
+    """A higher heading is that of a page or a section with such a class, as in a collection of notes."""
+    around = heading.parent.attributes if heading.parent and heading.tag not in ("h1", "h2") else {}
+    return around.get("role") == "note" or not BOXES.isdisjoint((around.get("class") or "").split())
 
 
 def fenced(code: str) -> str:
@@ -139,57 +141,3 @@ def table_row(cells: Iterable[str]) -> str:
 def _escaped(line: str) -> str:
     """Ordinary text must not open a section or a code block."""
     return "\\" + line if line.startswith(("# ", "## ", "```", "~~~")) else line
-
-
-def _without_navigation(page: LexborHTMLParser) -> LexborNode:
-    mains = [main for main in page.css("main, [role=main]") if main.text(strip=True)]
-    body = page.body or page.root
-    assert body
-    is_one = mains and all(_lies_in(main, mains[0]) for main in mains[1:])
-    if is_one and _size(mains[0]) > MERE_GREETING * (_size(body) - sum(map(_size, body.css("a[href]")))):
-        body = mains[0]
-    frame = [node for node in body.css(PAGE_FRAME) if not node.css_first("h1, h2") and not _is_in_content(node)]
-    link_lists = [node for node in body.css("aside, [class], [id]") if _is_list_of_links(node)]
-    named = [node for node in body.css(NAVIGATION) if not node.css_first("article, main, h1 ~ p")]
-    menus = [node for node in named if _is_mostly_links(node)]
-    _remove_unless_all(frame + link_lists + named, body)
-    for menu in menus:  # However much of a short page it is.
-        menu.remove(recursive=False)
-    return body
-
-
-def _remove_unless_all(nodes: list[LexborNode], body: LexborNode) -> None:
-    """A tag that was never closed, or a wrapper that a script reveals, may hold the whole page."""
-    most = WHOLE_PAGE * _size(body)
-    for node in [node for node in nodes if _size(node) < most]:
-        if node.mem_id != body.mem_id:
-            node.remove(recursive=False)
-
-
-def _size(node: LexborNode) -> int:
-    return len(node.text(strip=True))
-
-
-def _above(node: LexborNode) -> Iterator[LexborNode]:
-    while parent := node.parent:
-        yield (node := parent)
-
-
-def _lies_in(node: LexborNode, outer: LexborNode) -> bool:
-    return any(parent.mem_id == outer.mem_id for parent in _above(node)) or node.mem_id == outer.mem_id
-
-
-def _is_in_content(node: LexborNode) -> bool:
-    return any(parent.tag in ("article", "main", "section", "blockquote") for parent in _above(node))
-
-
-def _is_list_of_links(node: LexborNode) -> bool:
-    names = f"{node.attributes.get('class')} {node.attributes.get('id')}"
-    if node.tag != "aside" and not NAVIGATION_WORD.search(names):
-        return False
-    return _is_mostly_links(node) and not node.css_first("article, main, h1")
-
-
-def _is_mostly_links(node: LexborNode) -> bool:
-    links = node.css("a[href]")
-    return len(links) > 1 and 2 * sum(map(_size, links)) > _size(node)

@@ -8,6 +8,7 @@ from typing import Any
 from urllib.parse import unquote
 from zipfile import ZipFile
 
+import regex
 from lxml import etree
 
 from whyrank.extraction.extracted import Content, Extracted, RefusedError
@@ -23,10 +24,15 @@ WORD_STYLES = "\n".join(
     ]
 )
 WORD_TEXT_PART = re.compile(r"word/(?:document\d*|footnotes|endnotes)\.xml")
+WORD_COMMENTS = "word/comments.xml"
 FORMULA_SIGNS = {"num": "", "den": "/", "sup": "^", "sub": "_"}
 ODT_TAGS = {"p": "p", "list": "ul", "list-item": "li", "table": "table", "table-row": "tr", "table-cell": "td"}
 ODT_SPACES = {"s": " ", "tab": " ", "line-break": "<br>"}
 ODT_UNSEEN = frozenset({"tracked-changes", "note-citation", "binary-data", "table-of-content"})
+RTF_FOOTNOTE = regex.compile(
+    r"\{\s*(?:\\\*)?\\footnote\b ?(?P<inner>(?:[^{}\\]++|\\.|\{(?&inner)\})*+)\}", regex.DOTALL
+)
+"""The library skips such a group, so it is made a plain one."""
 
 
 def read_docx(content: Content) -> Extracted:
@@ -46,7 +52,8 @@ def read_rtf(content: Content) -> Extracted:
 
     if b"{\\rtf" not in content.data[:100]:
         raise ValueError("It has no RTF header.")
-    text = rtf_to_text(content.data.decode("cp1252", errors="replace"), errors="replace")
+    source = RTF_FOOTNOTE.sub(r"{ [\g<inner>]}", content.data.decode("cp1252", errors="replace"))
+    text = rtf_to_text(source, errors="replace")
     # RTF writes a character beyond the first plane as two halves.
     return Extracted(text.encode("utf-16", "surrogatepass").decode("utf-16", "replace"), "text")
 
@@ -66,22 +73,53 @@ def read_epub(content: Content) -> Extracted:
         if {unquote(file.get("URI", "")) for file in locked} & set(chapters):
             raise RefusedError("encrypted with DRM")
     texts = [html_as_markdown(decode(archive.read(chapter)) or "") for chapter in chapters]
-    return Extracted("\n".join(text for text in texts if text.strip()), title=package.findtext(".//{*}title"))
+    text = "\n".join(text for text in texts if text.strip())
+    return Extracted(text, title=package.findtext(".//{*}title") if text else None)
 
 
 def _simplified(archive: ZipFile) -> BytesIO:
     """Without its pictures, and with plain runs in place of what mammoth would drop."""
+    comments = _comments(archive)
     with ZipFile(file := BytesIO(), "w") as copy:
         for name in archive.namelist():
             if WORD_TEXT_PART.fullmatch(name):
-                copy.writestr(name, etree.tostring(_with_plain_runs(xml_in(archive, name))))
+                copy.writestr(name, etree.tostring(_with_plain_runs(_with_comments(xml_in(archive, name), comments))))
             elif name.endswith((".xml", ".rels")):
                 copy.writestr(name, archive.read(name))
     return file
 
 
+def _comments(archive: ZipFile) -> dict[str, str]:
+    """By id."""
+    if WORD_COMMENTS not in archive.namelist():
+        return {}
+    root, comments = xml_in(archive, WORD_COMMENTS), {}
+    word = _namespace(root)
+    for comment in root.iter(word + "comment"):
+        paragraphs = (paragraph.iter(word + "t", word + "br", word + "tab") for paragraph in comment.iter(word + "p"))
+        text = " ".join("".join(piece.text or " " for piece in pieces) for pieces in paragraphs)
+        author = comment.get(word + "author")
+        comments[comment.get(word + "id")] = f"Comment by {author}: {text}" if author else f"Comment: {text}"
+    return comments
+
+
+def _with_comments(root: Any, comments: dict[str, str]) -> Any:
+    """Each follows its paragraph. Mammoth would put them all under the last heading."""
+    word = _namespace(root)
+    for mark in reversed(list(root.iter(word + "commentReference"))):
+        paragraph = next(mark.iterancestors(word + "p"), None)
+        if paragraph is not None and (text := comments.get(mark.get(word + "id"))):
+            paragraph.addnext(added := etree.Element(word + "p"))
+            etree.SubElement(etree.SubElement(added, word + "r"), word + "t").text = text
+    return root
+
+
+def _namespace(root: Any) -> str:
+    return str(root.tag.removesuffix(local_name(root.tag)))
+
+
 def _with_plain_runs(root: Any) -> Any:
-    word = root.tag.removesuffix(local_name(root.tag))
+    word = _namespace(root)
     for equation in list(root.iter("{*}oMath")):
         text = _formula(equation)
         equation.clear()

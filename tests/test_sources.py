@@ -5,6 +5,7 @@ import pytest
 from support import by_keyword, found, inline, write_files
 from whyrank.access import Caller
 from whyrank.errors import InvalidInputError, NotFoundError
+from whyrank.paths import resolve_path
 
 
 def sources(engine, **options):
@@ -256,3 +257,11 @@ def test_a_reader_sees_only_what_names_them(open_engine, handbook, tmp_path):
         engine.fetch("unset", caller=kit)
     with pytest.raises(InvalidInputError, match=r"Valid ones: all, modified, own, path, title, type\."):
         engine.search("walnut", where="empty=1", caller=kit)
+
+
+def test_a_path_is_spelled_as_on_a_disk_that_ignores_case(tmp_path, monkeypatch):
+    write_files(tmp_path, {"Notes/cafe\u0301.md": "", "Twins/a.md": "", "Twins/A.MD": ""})
+    assert resolve_path(tmp_path / "Twins/a.md").name == "a.md"
+    monkeypatch.setattr(os.path, "lexists", lambda path: True)  # As such a disk answers.
+    assert resolve_path(tmp_path / "notes/CAF\u00c9.md") == tmp_path / "Notes/cafe\u0301.md"
+    assert resolve_path(tmp_path / "NOTES/New.md") == tmp_path / "Notes/New.md"

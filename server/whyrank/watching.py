@@ -8,7 +8,7 @@ from pathlib import Path
 
 from whyrank.access import Part, is_under
 from whyrank.errors import ClosedError
-from whyrank.paths import resolve_path
+from whyrank.paths import resolve_path, stored_name
 from whyrank.stores.index import Index
 from whyrank.sync.folders import id_within
 from whyrank.sync.options import SyncOptions
@@ -82,8 +82,7 @@ class Watcher:
             ):
                 if any(change == watchfiles.Change.deleted and Path(path) in folders for change, path in changes):
                     return  # A new folder in its place may even get the same inode.
-                # A folder that a link points to may be reported under the link's name.
-                yield {resolve_path(Path(path).parent) / Path(path).name for _, path in changes}
+                yield _to_list({Path(path) for _, path in changes})
         except (OSError, RuntimeError) as error:
             log.warning("Cannot watch for changes (%s). Looking every %d s instead.", error, POLL_SECONDS)
             while not self._index.closing.is_set():
@@ -103,6 +102,14 @@ class Watcher:
         if len(prefixes) > MOST_PATHS_SYNCED_SINGLY or not all(prefix.isprintable() for prefix in prefixes):
             return [root]
         return [root.narrowed(prefix) for prefix in sorted(prefixes)]
+
+
+def _to_list(changed: set[Path]) -> set[Path]:
+    """A folder may be reported under a link's name. Only its listing shows that a name changed in case."""
+    real = {folder: resolve_path(folder) for folder in {path.parent for path in changed}}
+    is_few = len(changed) <= MOST_PATHS_SYNCED_SINGLY
+    places = ((real[path.parent], path.name) for path in changed)
+    return {folder if is_few and stored_name(folder, name) != name else folder / name for folder, name in places}
 
 
 def _folders(paths: Iterable[Path]) -> dict[Path, int]:

@@ -12,6 +12,7 @@ import pytest
 
 from servers import free_ports, program
 from support import MODEL, WHYRANK, by_keyword, catalog_rows, config_file, wait_until, whyrank_json, write_files
+from whyrank import scheduling
 from whyrank.access import Caller
 from whyrank.engine import Engine, check
 from whyrank.errors import InvalidInputError, NotFoundError
@@ -128,6 +129,14 @@ def test_live_results_are_fused_fetched_and_explained(configured, vendor, handbo
     assert len(by_keyword(engine, "plain", sources="vendor")) == 2
     with pytest.raises(NotFoundError):
         engine.fetch("T-1")
+
+
+def test_an_idle_server_removes_old_results(configured, vendor, index, monkeypatch):
+    monkeypatch.setattr(scheduling, "TIDY_SECONDS", 0)
+    (engine := configured(sources={"vendor": vendor}, deadline="30s")).start_serving()
+    assert by_keyword(engine, "freeze", sources="vendor") == ["T-1"]
+    catalog_rows(index, "UPDATE documents SET version = '1'")
+    wait_until(lambda: not catalog_rows(index, "SELECT * FROM passages"))
 
 
 def test_a_failing_or_slow_server_costs_only_its_own_list(configured, vendor, handbook):

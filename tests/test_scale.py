@@ -8,11 +8,14 @@ import lancedb
 import numpy as np
 import pytest
 
-from support import MODEL, catalog_rows, inline, prose, wait_until
+from support import MODEL, catalog_rows, found, inline, prose, wait_until
+from whyrank.analysis.language import language_identifier
 from whyrank.engine import Engine
+from whyrank.indexing import backlog
 from whyrank.indexing.preparation import text_to_embed
 from whyrank.models.embedder import unit
 from whyrank.models.loading import LoadingModel
+from whyrank.models.openvino_runtime import OpenVinoRuntime
 from whyrank.replies import size_of
 from whyrank.retrieval import keyword_list, vector_list
 from whyrank.stores import right_of_way
@@ -55,8 +58,8 @@ def test_the_scan_finds_the_exact_nearest_filtered_or_not(large, monkeypatch, th
 def test_sifting_a_longer_keyword_list_equals_filtering_inside_it(large, monkeypatch, query):
     sifted = [scores(large, query, mode="keyword", where=list(where)) for where in FILTERS]
     monkeypatch.setattr(keyword_list, "FEWEST_TO_SIFT", COUNT)
-    for where, found in zip(FILTERS, sifted, strict=True):
-        assert len(found) == 100 and found == pytest.approx(scores(large, query, mode="keyword", where=list(where)))
+    for where, hits in zip(FILTERS, sifted, strict=True):
+        assert len(hits) == 100 and hits == pytest.approx(scores(large, query, mode="keyword", where=list(where)))
 
 
 @pytest.mark.parametrize("dimensions", [1, 63, 384, 3072])
@@ -78,6 +81,17 @@ def test_the_table_follows_the_copy_by_itself(engine, index):
     engine.ingest(documents=inline({"a": "walnut", "b": "pepper"}))
     wait_until(lambda: not catalog_rows(index, "SELECT * FROM unfiled"))
     assert lancedb.connect(index / "vectors-1").open_table("vectors").count_rows() == 2
+
+
+def test_what_only_writes_need_is_given_back_once_they_rest(engine, monkeypatch):
+    rests, rest = [], OpenVinoRuntime.rest
+    monkeypatch.setattr(OpenVinoRuntime, "rest", lambda runtime: rests.append(rest(runtime)))
+    monkeypatch.setattr(backlog, "REST_SECONDS", 0.1)
+    monkeypatch.setattr(backlog, "IDLE_SECONDS", 0.1)
+    engine.ingest(documents=inline({"a": "Die Fähre legt im Morgengrauen ab."}))
+    wait_until(lambda: rests and not language_identifier.cache_info().currsize)
+    engine.ingest(documents=inline({"b": "A zeppelin."}))
+    assert found(engine, "airship", mode="vector")[0] == "b"
 
 
 def test_a_default_reply_is_short_and_a_given_budget_is_used(engine):

@@ -419,7 +419,8 @@ class Engine:
         has_read_folders = self._jobs.start(OWNER, parts, SyncOptions()).has_read if parts else None
         self._fresh.start_serving(has_read_folders)
         self._watcher = Watcher(self._index, self._registry, self._syncer, has_read_folders)
-        self._scheduler = Scheduler(self._index, self._registry, self._syncer) if self._config.sources else None
+        if self._config.sources:
+            self._scheduler = Scheduler(self._index, self._registry, self._syncer, self._fresh.drop_old_results)
 
     def _joined(self, address: str) -> tuple[Cluster, ClusterExtractor]:
         with self._starting:

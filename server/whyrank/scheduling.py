@@ -3,6 +3,7 @@
 import logging
 import threading
 import time
+from collections.abc import Callable
 from concurrent.futures import Future
 
 from whyrank.access import Part
@@ -17,14 +18,15 @@ from whyrank.timetable import next_sync
 
 TICK_SECONDS = 0.25
 TROUBLE_SECONDS = 15
+TIDY_SECONDS = 60
 
 log = logging.getLogger(__name__)
 
 
 class Scheduler:
-    def __init__(self, index: Index, registry: Registry, syncer: Syncer) -> None:
-        self._index, self._registry, self._syncer = index, registry, syncer
-        self._started = time.time()
+    def __init__(self, index: Index, registry: Registry, syncer: Syncer, tidy: Callable[[], None]) -> None:
+        self._index, self._registry, self._syncer, self._tidy = index, registry, syncer, tidy
+        self._started = self._tidied = time.time()
         self._running: dict[int, Future[None]] = {}
         self._thread = threading.Thread(target=self._run, name="whyrank-schedules", daemon=True)
         self._thread.start()
@@ -37,6 +39,9 @@ class Scheduler:
         while not self._index.closing.wait(pause):
             try:
                 self._start_what_is_due()
+                if time.time() - self._tidied >= TIDY_SECONDS:
+                    self._tidied = time.time()
+                    self._tidy()
                 pause = TICK_SECONDS
             except ClosedError:
                 return

@@ -17,6 +17,7 @@ from whyrank.errors import SourceError, WhyrankError
 from whyrank.indexing.writer import writing
 from whyrank.records import Deleted, Document, Found, Skipped, Source
 from whyrank.retrieval.live_lists import LiveAnswer
+from whyrank.stores.catalog import document_text
 from whyrank.stores.sources import change_source
 from whyrank.sync.connections import Connections, as_source_errors, guarded
 from whyrank.sync.intake import Intake, Means
@@ -62,9 +63,9 @@ class Live:
 
         in_background(work, "warm-up")
 
-    def drop_old_results(self, source: Source) -> None:
+    def drop_old_results(self, source: int) -> None:
         query = "SELECT id FROM documents WHERE source = ? AND CAST(version AS INTEGER) < ?"
-        parameters = (source.id, time.time() - KEPT_SECONDS - STAMP_SECONDS)
+        parameters = (source, time.time() - KEPT_SECONDS - STAMP_SECONDS)
         with self._means.index.catalog.read() as db:
             if not db.execute(query, parameters).fetchall():
                 return
@@ -87,7 +88,7 @@ class Live:
             return LiveAnswer(source, [(item.id, None) for item in found if not isinstance(item, Skipped | Deleted)])
         snippets = [self._snippet(item) for item in found if isinstance(item, Document)]
         with self._storing:
-            self.drop_old_results(source)
+            self.drop_old_results(source.id)
             intake.take(partial(self._with_earlier_snippets, source, snippets))
         return LiveAnswer(source, [(snippet.id, snippet.text) for snippet in snippets])
 
@@ -110,12 +111,8 @@ class Live:
         stamp, documents = str(int(time.time()) // STAMP_SECONDS * STAMP_SECONDS), list[Found]()
         for id_, first in {snippet.id: snippet for snippet in reversed(snippets)}.items():
             with self._means.index.catalog.read() as db:
-                rows = db.execute(
-                    "SELECT text FROM passages WHERE document = (SELECT id FROM documents WHERE source = ? AND key = ?)"
-                    " ORDER BY start",
-                    (source.id, id_),
-                )
-                earlier = "".join(text for (text,) in rows).split("\n\f")
+                rows = db.execute("SELECT id FROM documents WHERE source = ? AND key = ?", (source.id, id_))
+                earlier = "".join(document_text(db, document) for (document,) in rows).split("\n\f")
             texts = dict.fromkeys(filter(None, [*(s.text for s in snippets if s.id == id_), *earlier]))
             documents.append(
                 replace(first, text="\n\f".join(islice(texts, MOST_SNIPPETS)), format="text", version=stamp)

@@ -71,14 +71,17 @@ class FreshSearch:
         return not any(settings.max_age for settings in config.sources.values())
 
     def warm_up(self) -> None:
+        self.drop_old_results()
         sources, scope = self._registry.current()
         for part in scope:
             source = sources.by_id[part.source]
-            if source.is_remote:
-                if part.is_live:
-                    self._live.drop_old_results(source)
-                if self._registry.settings(source).live or not part.is_live:
-                    self._live.warm_up(source)
+            if source.is_remote and (self._registry.settings(source).live or not part.is_live):
+                self._live.warm_up(source)
+
+    def drop_old_results(self) -> None:
+        for part in self._registry.scope():
+            if part.is_live:
+                self._live.drop_old_results(part.source)
 
     def read_new_sources(self, seconds: float, options: SyncOptions) -> None:
         """Those, other than folders, that were never read."""

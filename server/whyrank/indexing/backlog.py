@@ -1,6 +1,7 @@
 """Embedding the passages that wait for a vector: keywords first, vectors behind."""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable
@@ -19,11 +20,13 @@ from whyrank.process import return_freed_memory
 from whyrank.records import Progress, no_progress
 from whyrank.stores.catalog import read_state
 from whyrank.stores.index import Index
-from whyrank.stores.spaces import active_space, count_queued, has_queued, queued_passages
+from whyrank.stores.spaces import Space, active_space, count_queued, has_queued, queued_passages
 
 POLL_SECONDS = 0.1
 IDLE_SECONDS = 2.0
 ROUNDS_OF_BULK_WORK = 10
+REST_SECONDS = 60
+"""This long after a write, and at once after bulk work, the 300 MB that only writes need are given back."""
 SETTLING_SECONDS = 1.0
 """After a write, others often follow, and so does a search for it."""
 
@@ -44,6 +47,8 @@ class Backlog:
         self._rounds_run = 0
         self._is_waiting_for_model = False
         self._idle_at: object = None
+        self._rests_at = math.inf
+        self._is_warm = False
         self._caught_up_in: tuple[int, float] | None = None
         """The space whose last vector was just made, and when. Its upkeep is due soon, or at the end."""
         self.expects_urgent_writes = False
@@ -132,7 +137,7 @@ class Backlog:
             self._failure = started, ModelError(REFUSED)
         if moment == self._idle_at:
             self._erase_if_due()
-            return IDLE_SECONDS
+            return self._stand_by(space)
         if not has_work:
             self._rounds.release()
             self._caught_up_in = self._caught_up_in or (space.id, time.monotonic())
@@ -142,19 +147,10 @@ class Backlog:
             keep_up(self._index, space.id, is_idle=True)
             self._caught_up_in = None
             self._erase_if_due()
-            self._models.rest()
-            if self._rounds_run >= ROUNDS_OF_BULK_WORK:
-                drop_caches()
-            self._rounds_run = 0
+            self._rests_at = time.monotonic() + REST_SECONDS * (self._rounds_run < ROUNDS_OF_BULK_WORK)
+            self._idle_at, self._rounds_run, self._is_warm = moment, 0, False
             return_freed_memory()
-            if self.expects_urgent_writes and space.model:
-                # These take over a second, which the search that pulls the first change would otherwise share.
-                if (embedder := self._models.embedder(space, POLL_SECONDS)) is None:
-                    return 0
-                embedder.embed([PROBE], "document")
-                language_identifier()
-            self._idle_at = moment
-            return IDLE_SECONDS
+            return self._stand_by(space)
         embedder = self._models.embedder(space, POLL_SECONDS)
         self._is_waiting_for_model = embedder is None
         if embedder is None or space.model is None:  # In the second case, read the space as it was just remembered.
@@ -170,6 +166,21 @@ class Backlog:
         self._caught_up_in = (space.id, time.monotonic()) if is_last else None
         keep_up(self._index, space.id, is_idle=False)
         return 0
+
+    def _stand_by(self, space: Space) -> float:
+        if time.monotonic() >= self._rests_at:
+            self._rests_at, self._is_warm = math.inf, False
+            drop_caches()
+            self._models.rest()
+            return_freed_memory()
+        if self.expects_urgent_writes and space.model and not self._is_warm:
+            # These take over a second, which the search that pulls the first change would otherwise share.
+            if (embedder := self._models.embedder(space, POLL_SECONDS)) is None:
+                return 0
+            embedder.embed([PROBE], "document")
+            language_identifier()
+            self._is_warm = True
+        return IDLE_SECONDS
 
     def _erase_if_due(self) -> None:
         if self._index.is_served:

@@ -8,15 +8,17 @@ from whyrank.indexing.backlog import POLL_SECONDS
 from whyrank.indexing.erasure import erase_all_traces
 from whyrank.indexing.models import Models, made_by, probe_of
 from whyrank.indexing.resplitting import split_again
-from whyrank.indexing.rounds import REFUSED, Rounds
+from whyrank.indexing.rounds import Rounds
 from whyrank.indexing.vectors import keep_up
 from whyrank.indexing.writer import rebuild_keywords
 from whyrank.models.embedder import Embedder
 from whyrank.models.spec import canonical_name
 from whyrank.records import Progress
-from whyrank.stores.catalog import bump
+from whyrank.stores.catalog import Db, bump
 from whyrank.stores.index import Index
 from whyrank.stores.spaces import Space, all_spaces, count_queued, has_queued
+
+MOST_REFUSED_SHARE = 0.01
 
 
 def reindex(index: Index, models: Models, model: str | None, passage_tokens: int | None, progress: Progress) -> None:
@@ -59,15 +61,14 @@ def _fill_and_activate(index: Index, space: Space, embedder: Embedder, progress:
         while True:
             with index.catalog.write() as db:
                 left = count_queued(db, space.id, None)
-                if not left:
+                if is_done := not has_queued(db, space.id, None, rounds.set_aside(db)):
+                    _check_few_are_refused(db, space, left)
                     db.execute("DELETE FROM spaces WHERE id != ?", (space.id,))
                     db.execute("UPDATE spaces SET is_active = 1")
                     bump(db, "vector")
-                elif not has_queued(db, space.id, None, rounds.set_aside(db)):
-                    raise ModelError(REFUSED)
             most = max(most, left)
             progress("embedding", most - left, most)
-            if not left:
+            if is_done:
                 return
             if not rounds.embed(space, None, embedder):
                 time.sleep(POLL_SECONDS)
@@ -75,3 +76,13 @@ def _fill_and_activate(index: Index, space: Space, embedder: Embedder, progress:
     finally:
         rounds.release()
         embedder.runtime.rest()
+
+
+def _check_few_are_refused(db: Db, space: Space, refused: int) -> None:
+    """A few stay pending, as in an ingest. With many, the vectors that the index has are worth more."""
+    (passages,) = db.execute("SELECT count(*) FROM passages").fetchone()
+    if refused > max(1, MOST_REFUSED_SHARE * passages):
+        raise ModelError(
+            f"{space.model} gives no vector for {refused:,} of {passages:,} passages, so the index keeps the vectors "
+            "that it had. The log names their documents."
+        )

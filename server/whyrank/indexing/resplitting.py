@@ -6,7 +6,7 @@ from whyrank.access import View
 from whyrank.indexing.preparation import Prepared, prepare
 from whyrank.indexing.writer import writing
 from whyrank.records import Document, Progress
-from whyrank.stores.catalog import Db, as_json
+from whyrank.stores.catalog import Db, as_json, document_text
 from whyrank.stores.index import Index
 from whyrank.stores.selection import in_view
 from whyrank.stores.sources import all_sources, parse_readers
@@ -51,10 +51,9 @@ def _prepared_again(db: Db, ids: list[int], passage_tokens: int) -> list[tuple[i
         " WHERE d.id IN (SELECT value FROM json_each(?))",
         (as_json(ids),),
     ):
-        texts = db.execute("SELECT text FROM passages WHERE document = ? ORDER BY start", (row["id"],))
         document = Document(
             id=row["key"],
-            text="".join(text for (text,) in texts),
+            text=document_text(db, row["id"]),
             title=row["given_title"],
             url=row["url"],
             modified=row["modified"],

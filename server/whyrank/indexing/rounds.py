@@ -82,8 +82,7 @@ class Rounds:
 
     def set_aside(self, db: Db) -> list[int]:
         """The slots that are not tried for now."""
-        digests = [digest for digest, until in self._refused.copy().items() if time.monotonic() < until]
-        found = (db.execute("SELECT slot FROM slots WHERE digest = ?", (digest,)) for digest in digests)
+        found = (db.execute("SELECT slot FROM slots WHERE digest = ?", (digest,)) for digest in self._still_refused())
         return [slot for rows in found for (slot,) in rows]
 
     def release(self) -> None:
@@ -95,7 +94,11 @@ class Rounds:
                     db.execute("UPDATE state SET lease_holder = NULL WHERE lease_holder = ?", (self._index.process,))
                 self._has_lease = False
 
+    def _still_refused(self) -> dict[bytes, float]:
+        return {digest: until for digest, until in self._refused.copy().items() if time.monotonic() < until}
+
     def _put_aside(self, rows: Iterable[Row]) -> None:
+        self._refused = self._still_refused()
         for row in rows:
             self._refused[row["digest"]] = time.monotonic() + SET_ASIDE_SECONDS
             with self._index.catalog.read() as db:

@@ -41,7 +41,7 @@ class Runtime(Protocol):
         """A row for each piece, in order. It is NaN for a document that a server refuses."""
 
     def rest(self) -> None:
-        """Give back what only bulk work needs."""
+        """Give back what only documents need."""
 
 
 @dataclass(frozen=True)

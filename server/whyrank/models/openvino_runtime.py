@@ -33,7 +33,6 @@ from whyrank.text import single_line
 
 QUERY_STEP = 16
 """A change of shape from one query to the next costs more than this padding does."""
-MOST_BATCHES_BEFORE_A_REST = 16
 LARGE_TOKENIZER_BYTES = 3_000_000
 HAS_INTEGER_KERNELS = platform.machine().lower() in ("x86_64", "amd64")
 
@@ -54,7 +53,7 @@ class OpenVinoRuntime:
         self._folder, self._spec, self._cores = folder, spec, cores
         self._graphs: dict[Job, Graph] = {}
         self._compiling: dict[Job, threading.Lock] = {job: threading.Lock() for job in get_args(Job)}
-        self._overflows, self._batches_run = False, 0
+        self._overflows = False
         self._streams = ThreadPoolExecutor(cores or MOST_STREAMS, "whyrank-embed")
         import_openvino()
         self._tokenizer = in_background(lambda: _tokenizer(folder / TOKENIZER_FILE, before_stall), "tokenizer")
@@ -76,7 +75,6 @@ class OpenVinoRuntime:
         if role == "query":
             vectors = np.concatenate([self._run_query(piece) for batch in batches for piece in batch])
         else:
-            self._batches_run += len(batches)
             vectors = np.concatenate(list(self._streams.map(self._graph("document").run, map(self._padded, batches))))
         if is_precise or np.isfinite(vectors).all():
             return vectors
@@ -84,10 +82,8 @@ class OpenVinoRuntime:
         return self.run(batches, role)
 
     def rest(self) -> None:
-        if self._batches_run > MOST_BATCHES_BEFORE_A_REST:
-            self._batches_run = 0
-            self._graphs.pop("document", None)
-            return_freed_memory()
+        self._graphs.pop("document", None)
+        return_freed_memory()
 
     def _run_query(self, piece: Piece) -> Vectors:
         if self.is_in_integers and len(piece.token_ids) <= SHORT_TOKENS:

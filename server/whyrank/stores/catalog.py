@@ -191,6 +191,11 @@ def bump(db: Db, *revisions: Revision) -> None:
     db.execute("UPDATE state SET " + ", ".join(f"{name}_revision = {name}_revision + 1" for name in revisions))
 
 
+def document_text(db: Db, document: int) -> str:
+    rows = db.execute("SELECT text FROM passages WHERE document = ? ORDER BY start", (document,))
+    return "".join(text for (text,) in rows)
+
+
 def as_json(values: Iterable[int | str]) -> str:
     """For `IN (SELECT value FROM json_each(?))`, which takes any number of values."""
     return json.dumps(list(values))

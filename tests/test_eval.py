@@ -3,6 +3,7 @@ import math
 import shutil
 import tempfile
 from html.parser import HTMLParser
+from urllib.parse import unquote
 
 import numpy as np
 import pytest
@@ -97,6 +98,17 @@ def test_ranx_reads_the_run_files_to_the_same_scores(open_engine, beir, tmp_path
         run = ranx.Run.from_file(str(tmp_path / f"runs/{name}.run"), kind="trec")
         theirs = ranx.evaluate(qrels, run, ["ndcg@10", "recall@10", "mrr"], make_comparable=True)
         assert list(system["metrics"].values()) == pytest.approx(list(theirs.values()), abs=1e-4)
+
+
+def test_odd_ids_stay_one_column_of_a_run_file(engine, tmp_path):
+    ids = ["a b", "tab\tline\nend", "50%20", "no\u00a0break", "#tag", "日本語"]
+    engine.ingest(documents=inline(dict(zip(ids, WORDS, strict=False))))
+    rows = [{"query_id": id_, "query": word, "document": id_} for id_, word in zip(ids, WORDS, strict=False)]
+    write_files(tmp_path, {"odd.json": json.dumps(rows)})
+    engine.evaluate(tmp_path / "odd.json", rerank=False, runs=tmp_path)
+    lines = [line.split() for line in (tmp_path / "keyword.run").read_text("utf-8").splitlines()]
+    assert [(unquote(query), unquote(document)) for query, _, document, *_ in lines] == [(id_, id_) for id_ in ids]
+    assert all(len(line) == 6 and not line[0].startswith("#") for line in lines)
 
 
 def test_the_interval_is_that_of_a_paired_t_test():

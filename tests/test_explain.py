@@ -127,3 +127,13 @@ def test_a_target_without_a_vector_is_explained_in_vector_mode(open_engine, hand
     reply = engine.explain_ranking("invoice", "billing/invoices.md", mode="vector")
     assert reply["target"]["lost_at"] == "candidates" and "it has no vector yet" in reply["summary"]
     assert "billing/invoices.md" in found(engine, **reply["target"]["remedy"]["arguments"])
+
+
+@pytest.mark.parametrize("target", ["file:///a%00b", "file://[a/b"])
+def test_a_target_that_no_file_could_be_is_not_indexed(indexed_handbook, target):
+    assert indexed_handbook.explain_ranking("refund", target)["target"]["lost_at"] == "not_indexed"
+
+
+@pytest.mark.parametrize("query", ["x" * 19_000, '"' + "money back " * 1500 + '"'], ids=["word", "quotation"])
+def test_an_explanation_does_not_repeat_a_pasted_text(indexed_handbook, query):
+    assert len(str(indexed_handbook.explain_ranking(query))) < 6000

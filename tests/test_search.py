@@ -3,6 +3,7 @@ import json
 import pytest
 
 from support import by_keyword, found, inline, prose, write_files
+from whyrank.access import Caller
 from whyrank.errors import InvalidInputError, NotFoundError
 from whyrank.replies import size_of
 
@@ -30,6 +31,12 @@ def test_nonsense_is_no_match(indexed_handbook):
     reply = indexed_handbook.search("purple walrus tax")
     assert reply["match"] == "none"
     assert "Nothing fits" in reply["notes"][0]
+
+
+def test_punctuation_alone_is_no_match_for_a_note_of_one_word(engine):
+    engine.ingest(documents=inline({"a": "Milk", "b": "Whisk the eggs with the sugar.", "c": "Bake it for an hour."}))
+    assert {engine.search(query, mode=mode)["match"] for query in ("(", "->") for mode in MODES} == {"none"}
+    assert [found(engine, "milk", mode=mode)[0] for mode in MODES] == ["a"] * 3
 
 
 def test_an_empty_index_is_a_success_with_a_hint(engine):
@@ -66,7 +73,9 @@ def test_rrf_scores_follow_from_the_ranks_shown(indexed_handbook):
         ({"where": ["type"]}, "such as status=open"),
         ({"where": ["type=>md"]}, "such as status=open"),
         ({"where": ["type=md AND path=x"]}, "several conditions"),
+        ({"where": ["type='md' AND path='x'"]}, "several conditions"),
         ({"where": ["modified>yesterday"]}, "needs a date"),
+        ({"where": ["Modified>yesterday"]}, "needs a date"),
         ({"where": ["modified>2026-13-01"]}, "needs a date"),
         ({"max_age": "soon"}, "such as 0s, 5m"),
     ],
@@ -116,13 +125,17 @@ def test_filters_compare_text_numbers_dates_lists_and_globs(engine):
         (["path~src/[id].*"], {c}),
         (["status~clos"], {b}),
         (["type=py"], {c}),
+        (["TYPE=.py"], {c}),
+        (["status='<new> or a=b'"], set()),
+        (["status~%"], set()),
+        (["status~o_en"], set()),
         ('["type=.py"]', {c}),
     ]:
         assert set(found(engine, "ticket", where=where)) == expected, where
 
 
 def test_a_filter_that_nothing_passes_shows_the_values_there_are(indexed_handbook):
-    (note,) = indexed_handbook.search("refund", where="type=markdown")["notes"]
+    (note,) = indexed_handbook.search("refund", where="Type=markdown")["notes"]
     assert note.startswith("No document passes the filters. Values of type include: md; ")
 
 
@@ -162,6 +175,16 @@ def test_replies_keep_within_the_budget_and_say_what_was_cut(engine):
         reply = engine.search("needle", limit=50, max_tokens=max_tokens)
         assert size_of(reply) <= 3 * max_tokens
         assert any("Left out" in note for note in reply["notes"]) == (len(reply["results"]) < 50)
+
+
+def test_a_long_trail_of_headings_is_cut_before_its_hit_is_dropped(engine):
+    headings = "".join(f"{'#' * level} {level}{'見' * 199}\n\nText.\n\n" for level in range(1, 7))
+    engine.ingest(documents=inline({"deep": f"{headings}A zeppelin."}))
+    reply = engine.search("zeppelin", mode="keyword", max_tokens=400)
+    (hit,) = reply["results"]
+    assert size_of(reply) <= 1200 and hit["title"].endswith("…") and "zeppelin" in hit["text"]
+    assert "cut to fit" in reply["notes"][0]
+    assert size_of(engine.fetch(hit["id"], max_tokens=400)) <= 1200
 
 
 def test_a_passage_keeps_its_id_through_edits_elsewhere(engine, handbook):
@@ -207,6 +230,15 @@ def test_an_id_that_fits_several_documents_lists_them(engine, tmp_path):
     assert engine.fetch(str(tmp_path / "alpha/README.md"))["text"] == "About alpha"
     with pytest.raises(NotFoundError, match="search again"):
         engine.fetch("nothing")
+
+
+def test_the_url_that_a_hit_is_given_names_its_document(engine):
+    for source in ("my notes", "other"):
+        engine.ingest(documents=inline({"a/50% b?": f"A walnut in {source}"}), source=source)
+    for hit in engine.search("walnut")["results"]:
+        assert hit["url"].startswith("whyrank:") and engine.fetch(hit["url"])["text"] == hit["text"]
+        with pytest.raises(NotFoundError):
+            engine.fetch(hit["url"], caller=Caller("kit"))
 
 
 def test_a_reply_survives_json(indexed_handbook):

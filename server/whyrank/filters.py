@@ -17,6 +17,7 @@ from whyrank.records import Scalar
 BUILT_IN_FIELDS = ("modified", "path", "title", "type")
 OPERATOR_CHARACTERS = "=!<>~"
 CONDITION = re.compile(r"([^=!<>~]+)(!=|>=|<=|==|=|>|<|~)(?![=<>~])(.*)", re.DOTALL)
+FURTHER_CONDITION = r"\s(?:and|or|&&|\|\|)\s+[\w.]+\s*[=!<>~]"
 NUMBER = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
 DAY = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 MAY_BE_LOCAL = re.compile(r"(?=.*\d)[\w\s.,/:$€£-]{2,30}")
@@ -73,20 +74,22 @@ class Condition:
         return start, start + (SECONDS_A_DAY if DAY.fullmatch(self.value.text) else 1)
 
 
-def parse_condition(text: str) -> Condition:
+def parse_condition(text: str, field: str | None = None) -> Condition:
+    """`field` is the one that the text means, if it names it in another case."""
     match = CONDITION.fullmatch(text.strip())
     if not match or not match[3].strip():
         raise InvalidInputError(
             f"Cannot read the filter {text!r}. Write a field, one of = != > >= < <= ~, and a value, "
-            "such as status=open, modified>2026-10-01 or path~docs/**."
+            "such as status=open, modified>2026-10-01 or path~docs/**. "
+            "Quote a value that starts with one of those signs."
         )
-    field, operator, literal = match[1].strip(), match[2].replace("==", "="), match[3].strip()
-    if len(literal) > 1 and literal[0] == literal[-1] and literal[0] in "\"'":
-        literal = literal[1:-1]
-    elif re.search(r"\s(?:and|or|&&|\|\|)\s+[\w.]+\s*[=!<>~]", literal, re.IGNORECASE):
+    field, operator, literal = field or match[1].strip(), match[2].replace("==", "="), match[3].strip()
+    quote = literal[0] if len(literal) > 1 and literal[0] == literal[-1] and literal[0] in "\"'" else ""
+    literal = literal.removeprefix(quote).removesuffix(quote)
+    if re.search(quote + FURTHER_CONDITION, literal, re.IGNORECASE):  # As in a='x' and b='y'.
         raise InvalidInputError(
             f"The filter {text!r} holds several conditions. Give each as a string of its own: "
-            "all must hold, and several = on one field mean any of them."
+            "all must hold, and several = on one field mean any of them. If it is one value, quote it."
         )
     value = Value.of(literal.removeprefix(".") if field == "type" else literal)
     is_ordering = operator[0] in "<>"

@@ -33,7 +33,8 @@ Qrels: TypeAlias = dict[str, dict[str, int]]
 ENDLESS = Patience(None, None)
 LEAST_DEPTH = 10
 EXAMPLES, LONGEST_EXAMPLE = 5, 60
-BREAKS_A_RUN_FILE = re.compile(r"[\s%\x00-\x1f]")
+BREAKS_A_RUN_FILE = re.compile(r"[\s%\x00-\x1f]|^#")
+"""A line that starts with `#` is a comment."""
 
 
 class Query(NamedTuple):

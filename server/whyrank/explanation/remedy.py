@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from sqlite3 import Row
 from typing import Any
 
-from whyrank.arguments import MOST_TOKENS, ExplainArguments, SearchArguments
+from whyrank.arguments import LONGEST_QUERY, MOST_TOKENS, ExplainArguments, SearchArguments
 from whyrank.errors import ModelError
 from whyrank.replies import Remedy, Target
 from whyrank.retrieval.choice import MOST_COPIES_LISTED
@@ -96,7 +96,8 @@ def _ranking_changes(arguments: ExplainArguments, target: Target, trace: Trace, 
     yield from (reaching(rank, **mode) for rank, mode in ranks if rank <= MODEST_LIMIT)
     words = _telling_words(trace, passage)
     for added in (" ".join(words[:count]) for count in (1, 2) if count <= len(words)):
-        yield f"“{added}” added, which the document uses", {"query": f"{arguments.query} {added}"}
+        if len(query := f"{arguments.query} {added}") <= LONGEST_QUERY:
+            yield f"“{added}” added, which the document uses", {"query": query}
     yield from (reaching(rank, **mode) for rank, mode in ranks if rank > MODEST_LIMIT)
     yield reaching(GREATEST_LIMIT)
 

@@ -116,7 +116,10 @@ def _not_live(document: Row, trace: Trace) -> tuple[Target, str]:
 
 
 def _skipped(db: Db, view: View, name: str) -> tuple[Target, str] | None:
-    path = resolve_path(url2pathname(urlsplit(name).path) if name.startswith("file:/") else name)
+    try:
+        path = resolve_path(url2pathname(urlsplit(name).path) if name.startswith("file:/") else name)
+    except ValueError:  # No file can have such a name.
+        return None
     for source in visible_sources(db, view):
         keys = [prefix + name for prefix in ("", *view.prefixes)]
         if source.is_folder and path.is_relative_to(source.path):

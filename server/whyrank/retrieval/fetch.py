@@ -8,6 +8,7 @@ from whyrank.arguments import FetchArguments
 from whyrank.chunking.places import location, place_after, place_within
 from whyrank.errors import InvalidInputError
 from whyrank.replies import BYTES_A_TOKEN, FetchReply, size_of
+from whyrank.retrieval.excerpts import shortened
 from whyrank.retrieval.lookup import require_document, url_of
 from whyrank.stores.catalog import Db
 
@@ -18,11 +19,12 @@ SPARE_BYTES = 40
 
 def fetch(db: Db, view: View, arguments: FetchArguments, notes: list[str]) -> FetchReply:
     document, passage = require_document(db, view, arguments.id, arguments.source)
+    budget = arguments.max_tokens * BYTES_A_TOKEN
     reply = FetchReply(
         id=arguments.id,
         document=document["key"],
         source=document["source_name"],
-        title=(passage or document)["title"],
+        title=shortened((passage or document)["title"], budget // 4, {}),
         url=url_of(document),
         location="",
         text="",
@@ -34,7 +36,6 @@ def fetch(db: Db, view: View, arguments: FetchArguments, notes: list[str]) -> Fe
         reply["writer"] = document["writer"]
     if notes:
         reply["notes"] = notes
-    budget = arguments.max_tokens * BYTES_A_TOKEN
     if size_of(reply["metadata"]) > budget // 2:
         reply["metadata"], reply["notes"] = {}, [*notes, "The metadata was left out to fit max_tokens; raise it."]
     room = max(LEAST_PAGE_BYTES, budget - size_of(reply) - SPARE_BYTES)

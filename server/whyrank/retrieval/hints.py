@@ -2,10 +2,9 @@
 
 from whyrank.access import View
 from whyrank.arguments import SearchArguments
-from whyrank.filters import parse_condition
 from whyrank.retrieval.candidates import Candidates
 from whyrank.retrieval.choice import Choice
-from whyrank.retrieval.fields import common_values
+from whyrank.retrieval.fields import common_values, on_known_fields
 from whyrank.stores.catalog import Db
 from whyrank.stores.selection import in_scope
 
@@ -21,7 +20,7 @@ def no_match_hint(candidates: Candidates, arguments: SearchArguments, choice: Ch
         return _empty_view(db, view)
     if not len(candidates.allowed.rows):
         hint = "No document passes the filters."
-        for field in list(dict.fromkeys(parse_condition(text).field for text in arguments.where))[:3]:
+        for field in list(dict.fromkeys(each.field for each in on_known_fields(db, view, arguments.where)))[:3]:
             values = [value[:LONGEST_VALUE] for value in common_values(db, view, field, VALUES_SHOWN)]
             hint += f" Values of {field} include: {'; '.join(values) or 'none'}."
         return hint

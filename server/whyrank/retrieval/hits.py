@@ -14,6 +14,8 @@ from whyrank.retrieval.excerpts import excerpt, stems_to_show
 from whyrank.retrieval.lookup import location_of, url_of
 
 LEAST_TEXT_BYTES = 48
+LONGEST_TITLE_BYTES = 300
+"""In a reply that is over its budget. Six long headings would take all of the usual one."""
 SPARE_BYTES = 8
 """For each hit, since its location is known only after its text is cut."""
 TEXT_WAS_CUT = "Text marked … was cut to fit max_tokens; fetch a hit's id for all of it."
@@ -34,6 +36,11 @@ def build_reply(candidates: Candidates, choice: Choice, max_tokens: int, match: 
     frames = [size_of({**hit, "text": 0}) for hit in hits]
     if size_of({**reply, "results": []}) + sum(sizes) + sum(frames) <= budget:
         return reply
+    stems = stems_to_show(candidates.keyword)
+    long_titles = [at for at, hit in enumerate(hits) if size_of(hit["title"]) > LONGEST_TITLE_BYTES]
+    for at in long_titles:
+        hits[at]["title"] = excerpt(hits[at]["title"], LONGEST_TITLE_BYTES, stems)[2]
+        frames[at] = size_of({**hits[at], "text": 0})
 
     def room_for_text(count: int) -> int:
         left_out = len(hits) - count
@@ -46,14 +53,13 @@ def build_reply(candidates: Candidates, choice: Choice, max_tokens: int, match: 
         count -= 1
     del hits[count:]
     share = _fair_share(sizes[:count], room)
-    stems = stems_to_show(candidates.keyword)
     for hit, size, fused in zip(hits, sizes, choice.hits, strict=False):
         if size > share:
             row, whole = rows[fused.id], hit["text"]
             start, end, hit["text"] = excerpt(whole, share, stems)
             first, last = (place_within(whole, row["first_line"], at, row["format"]) for at in (start, end))
             hit["location"] = location(first, last, row["format"])
-    if all(size <= share for size in sizes[:count]):
+    if all(size <= share for size in sizes[:count]) and all(at >= count for at in long_titles):
         reply["notes"].remove(TEXT_WAS_CUT)
     return reply
 

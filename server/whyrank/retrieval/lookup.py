@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from sqlite3 import Row
 from unicodedata import normalize
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from whyrank.access import Part, View
 from whyrank.chunking.places import location
@@ -13,6 +13,9 @@ from whyrank.records import Source
 from whyrank.stores.catalog import Db, as_json
 from whyrank.stores.selection import Sql, all_of, in_view
 from whyrank.stores.sources import all_sources
+
+OWN_SCHEME = "whyrank:"
+FULL_SOURCE = "s.name || iif(s.writer = '', '', '@' || s.writer)"
 
 
 def visible_sources(db: Db, view: View) -> list[Source]:
@@ -62,6 +65,7 @@ def _documents_named(db: Db, view: View, prefixes: Sequence[str], name: str) -> 
         Sql("d.id IN (SELECT document FROM passages WHERE public_id = ?)", (name,)),
         by_id,
         Sql("d.key IN (SELECT value FROM json_each(?))", (as_json(spellings),)),
+        *_at_own_url(name),
         Sql("d.url IN (?, ?)", (name, _file_url(name) if view.caller.is_owner else name)),  # It looks at the disk.
     ):
         wanted = all_of([visible, naming])
@@ -100,7 +104,13 @@ def passage_rows(db: Db, view: View, passages: Sequence[int]) -> dict[int, Row]:
 
 def url_of(row: Row) -> str:
     """Some hosts cite only hits that have a URL, so a document without one gets a name in that form."""
-    return str(row["url"] or f"whyrank:{quote(row['full_source'], '@')}/{quote(row['key'])}")
+    return str(row["url"] or f"{OWN_SCHEME}{quote(row['full_source'], '@')}/{quote(row['key'])}")
+
+
+def _at_own_url(name: str) -> list[Sql]:
+    """The way back from `url_of`, if the name is in that form."""
+    source, _, key = name.removeprefix(OWN_SCHEME).partition("/")
+    return [Sql(f"{FULL_SOURCE} = ? AND d.key = ?", (unquote(source), unquote(key)))] * name.startswith(OWN_SCHEME)
 
 
 def location_of(passage: Row) -> str:
@@ -108,8 +118,8 @@ def location_of(passage: Row) -> str:
 
 
 def _source_columns(view: View) -> str:
-    full_name, namesakes = "s.name || iif(s.writer = '', '', '@' || s.writer)", ", ".join(map(str, view.namesakes))
-    return f"s.writer, {full_name} AS full_source, iif(s.id IN ({namesakes}), {full_name}, s.name) AS source_name"
+    is_namesake = f"s.id IN ({', '.join(map(str, view.namesakes))})"
+    return f"s.writer, {FULL_SOURCE} AS full_source, iif({is_namesake}, {FULL_SOURCE}, s.name) AS source_name"
 
 
 def _file_url(name: str) -> str:

@@ -23,6 +23,8 @@ LEAST_CLOSENESS_OF_A_WORD = 0.4
 
 def judge_match(ranking: Ranking) -> Match:
     keyword, (keyword_top, vector_top) = ranking.candidates.keyword, ranking.weighty_tops
+    if not keyword.clauses:  # Mere punctuation lies near any short text.
+        return "none"
     scores = keyword_top or keyword.scores(list(vector_top)[:RUNNER_UP])
     coverage = min(max(scores.values(), default=0.0) / keyword.full_score, GREATEST_COVERAGE)
 

@@ -9,7 +9,6 @@ from whyrank.access import View
 from whyrank.analysis.terms import ANALYSIS_VERSION
 from whyrank.arguments import SearchArguments
 from whyrank.errors import DamagedError, ModelError, StorageError
-from whyrank.filters import parse_condition
 from whyrank.fusion.calibration import BUILT_IN, Constants
 from whyrank.fusion.fuse import Fused, Fusion
 from whyrank.indexing.models import Models
@@ -119,7 +118,7 @@ class Searcher:
         patience: Patience,
         latest: Latest = NOTHING_NEW,
     ) -> Candidates:
-        conditions = on_known_fields(db, view, list(map(parse_condition, arguments.where)))
+        conditions = on_known_fields(db, view, arguments.where)
         named = only_sources(db, view, arguments.sources)
         allowed = snapshot.passages.select(db, named.indexed, conditions)
         allowed = snapshot.passages.without(allowed, latest.gone) if latest.gone else allowed

@@ -15,6 +15,7 @@ from whyrank.analysis.language import ENGLISH
 from whyrank.analysis.query import Clause
 from whyrank.filters import Condition
 from whyrank.lazy import lazy
+from whyrank.retrieval.fields import incomparable_note
 from whyrank.stores.catalog import Db, State, integer_columns
 from whyrank.stores.index import Index
 from whyrank.stores.keywords import KeywordReader, any_id, either
@@ -126,7 +127,7 @@ class Passages:
             kind = "instant" if condition.period else "number" if condition.value.number is not None else None
             if kind and condition.field != "modified" and (kind == "instant" or condition.operator[0] in "<>"):
                 if (key := (view.rights, condition.field, kind)) not in self._filter_notes:
-                    self._filter_notes[key] = _incomparable(db, view, condition.field, kind)
+                    self._filter_notes[key] = incomparable_note(db, view, condition.field, kind)
                 notes += self._filter_notes[key]
         return list(dict.fromkeys(notes))
 
@@ -196,21 +197,6 @@ class Snapshots:
             matrix = self._index.vector_copy(space).matrix() if space.model else NO_VECTORS
             self._recent.append(Snapshot(state, passages, keywords, space, has_vector, matrix))
             return self._recent[-1]
-
-
-def _incomparable(db: Db, view: View, name: str, kind: str) -> list[str]:
-    visible = in_view(view)
-    found = db.execute(
-        "SELECT f.text FROM fields AS f CROSS JOIN documents AS d ON d.id = f.document"
-        f" WHERE f.name = ? AND f.{kind} IS NULL AND f.text != '' AND {visible.text} LIMIT 1",
-        (name, *visible.parameters),
-    ).fetchone()
-    wanted = "a date such as 2026-10-01" if kind == "instant" else "a number such as 1234.5"
-    return (
-        [f"The filter cannot compare values of {name} such as {found[0][:40]!r}. Each must be {wanted}."]
-        if found
-        else []
-    )
 
 
 def _passages(db: Db, state: State, last: Snapshot | None) -> Passages:

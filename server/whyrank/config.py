@@ -77,6 +77,13 @@ class Config:
     def is_outdated(self) -> bool:
         return self.latest_text() != self.text
 
+    def variables(self, *, only_folders: bool) -> list[str]:
+        """The names of those without which the file cannot be loaded."""
+        written = tomllib.loads(self.text)
+        sources = written.pop("sources", {}).values()
+        needed = [table for table in sources if not (only_folders and _is_remote(table))]
+        return sorted(set(VARIABLE.findall(str([written, needed]))))
+
     @property
     def folder(self) -> Path:
         return self.file.parent if self.file else Path()
@@ -224,9 +231,12 @@ def _check_abilities(connector: type[Connector], settings: Settings) -> None:
             raise InvalidInputError(f"Invalid key {key}: a source of type {settings.type} is only asked live.")
 
 
+def _is_remote(table: Any) -> bool:
+    return isinstance(table, dict) and table.get("type", "folder") != "folder"
+
+
 def _is_remote_and_unset(table: Any) -> bool:
-    is_remote = isinstance(table, dict) and table.get("type", "folder") != "folder"
-    return is_remote and any(name not in os.environ for name in VARIABLE.findall(str(table)))
+    return _is_remote(table) and any(name not in os.environ for name in VARIABLE.findall(str(table)))
 
 
 def _with_variables(value: Any, keys: tuple[str, ...], secrets: Secrets) -> Any:

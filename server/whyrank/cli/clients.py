@@ -20,6 +20,9 @@ CLIENTS = {
     "vscode": "Add this to .vscode/mcp.json in your project:",
     "codex": "Add this to ~/.codex/config.toml:",
 }
+SETTINGS = ("XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_CACHE_HOME", "WHYRANK_CACHE", "HF_HOME", "WHYRANK_DEVICE")
+"""Without these, the server would see another config and index than the shell does, and get its model again."""
+ALWAYS_HANDED_ON = ("HOME", "PATH", "USER", "USERPROFILE", "APPDATA")
 
 
 def launch_command(arguments: list[str]) -> list[str]:
@@ -31,15 +34,26 @@ def as_typed(words: list[str]) -> str:
     return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
 
 
-def entry_for(client: str, command: list[str]) -> Entry:
-    server = {"command": command[0], "args": command[1:]}
-    if client == "claude-code":
-        text = as_typed(["claude", "mcp", "add", "whyrank", "--", *command])
-    elif client == "codex":  # JSON's strings and lists of them are valid TOML.
+def entry_for(client: str, command: list[str], variables: list[str]) -> Entry:
+    """`variables` are those that the config needs. They may be secret, so the entry only refers to them."""
+    if client == "claude-code":  # It hands on the environment of the shell that started it.
+        return Entry(CLIENTS[client], as_typed(["claude", "mcp", "add", "whyrank", "--", *command]))
+    env = {name: os.environ[name] for name in SETTINGS if os.environ.get(name)}
+    needed = [name for name in variables if name not in ALWAYS_HANDED_ON and name not in env]
+    server: dict[str, object] = {"command": command[0], "args": command[1:]}
+    if client == "codex":
+        server |= {"env_vars": needed} if needed else {}
+        server |= {f"env.{name}": value for name, value in env.items()}
+        # JSON's strings and lists of them are valid TOML.
         lines = (f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in server.items())
-        text = "\n".join(["[mcp_servers.whyrank]", *lines])
-    elif client == "vscode":
-        text = json.dumps({"servers": {"whyrank": {"type": "stdio", **server}}}, indent=2)
+        return Entry(CLIENTS[client], "\n".join(["[mcp_servers.whyrank]", *lines]))
+    where = CLIENTS[client]
+    if client == "claude-desktop":  # It has no way to refer to a variable.
+        env |= {name: f"<the value of {name}>" for name in needed}
+        where = f"Fill in {', '.join(needed)}. {where}" if needed else where
     else:
-        text = json.dumps({"mcpServers": {"whyrank": server}}, indent=2)
-    return Entry(CLIENTS[client], text)
+        env |= {name: f"${{env:{name}}}" for name in needed}
+    server |= {"env": env} if env else {}
+    if client == "vscode":
+        return Entry(where, json.dumps({"servers": {"whyrank": {"type": "stdio", **server}}}, indent=2))
+    return Entry(where, json.dumps({"mcpServers": {"whyrank": server}}, indent=2))

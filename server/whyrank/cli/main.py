@@ -237,7 +237,9 @@ def _index_for_judgments(namespace: Namespace) -> Any:
 def _setup(namespace: Namespace) -> None:
     with _engine(namespace) as engine:
         command = launch_command([*(str(resolve_path(path)) for path in namespace.paths), *_flags(namespace)])
-        entry = entry_for(namespace.client, command)
+        has_paths = bool(namespace.paths)
+        variables = load_config(namespace.config, needs_only_folders=has_paths).variables(only_folders=has_paths)
+        entry = entry_for(namespace.client, command, variables)
         print(entry.where, file=sys.stderr)
         _print(namespace, {"command": command[0], "args": command[1:]}, [entry.text])
         with progress_bar() as progress:

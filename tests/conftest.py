@@ -13,6 +13,9 @@ from fake_github import fake_github
 from support import MODEL, config_file, write_files
 from team import team_of
 from whyrank.engine import Engine
+from whyrank.models import loading
+from whyrank.models.openvino_runtime import OpenVinoRuntime
+from whyrank.models.spec import ModelSpec, prepared_folder
 
 os.environ["NUMBA_DISABLE_JIT"] = "1"  # Compiling ranx takes a minute, for the same results.
 
@@ -38,9 +41,17 @@ def own_home(tmp_path_factory):
         patch.setenv("XDG_CONFIG_HOME", str(home / "config"))
         for name in ("WHYRANK_INDEX", "WHYRANK_CONFIG", "WHYRANK_MODEL", "WHYRANK_RERANKER", "PYTHONUNBUFFERED"):
             patch.delenv(name, raising=False)
+        patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # Hundreds of child processes import the same code.
         with Engine(home / "index", model=MODEL) as engine:
             engine.load_model()
+        patch.setattr(loading, "OpenVinoRuntime", loaded_once(prepared_folder(MODEL)))
         yield home
+
+
+def loaded_once(usual):
+    """The engines of this process share the usual model, since loading it is a third of a small test's work."""
+    shared = OpenVinoRuntime(usual, ModelSpec.load(usual))
+    return lambda folder, *more: shared if folder == usual else OpenVinoRuntime(folder, *more)
 
 
 @pytest.fixture

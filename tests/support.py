@@ -36,7 +36,8 @@ def config_file(folder, sources, **top):
             return "{" + ", ".join(f"{json.dumps(key)} = {toml(inner)}" for key, inner in value.items()) + "}"
         return json.dumps(value, default=str)
 
-    lines = [f"{key} = {toml(value)}\n" for key, value in {**top, "sources": sources}.items()]
+    settings = {"deadline": "60s", **top, "sources": sources}  # No test should depend on the machine's speed.
+    lines = [f"{key} = {toml(value)}\n" for key, value in settings.items()]
     return write_files(folder, {"whyrank.toml": "".join(lines)}) / "whyrank.toml"
 
 

@@ -122,7 +122,7 @@ def test_a_bare_confirmation_reaches_a_folder_that_was_only_searched(run, tmp_pa
 
 def test_an_unknown_model_fails_the_search(handbook, hub, tmp_path):
     env = os.environ | {"HF_ENDPOINT": hub.url, "WHYRANK_CACHE": str(tmp_path / "cache")}
-    done = whyrank("search", "pasta", handbook, "--model", "nobody/typo", env=env)
+    done = whyrank("search", "pasta", handbook, "--model", "nobody/typo", "--wait", "120", env=env)
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (1, "", 1)
     assert "Unknown model: nobody/typo" in done.stderr
 

@@ -62,7 +62,7 @@ def test_a_sync_follows_additions_changes_and_deletions(configured, filled):
 
 @every_type
 def test_a_search_with_max_age_sees_what_just_happened(configured, filled):
-    engine = configured(filled.settings, deadline="30s")
+    engine = configured(filled.settings)
     engine.ingest()
     filled.put(1, "The pepper cake needs an hour in the oven.")
     filled.put(4, "A glacier moves slowly.")
@@ -81,7 +81,7 @@ def test_a_failure_deletes_nothing_is_named_and_shows_no_secret(configured, fill
     configured(filled.settings).ingest()
     assert check(tmp_path / "whyrank.toml")["ok"]
     filled.fail()
-    engine = configured(filled.settings, deadline="30s")
+    engine = configured(filled.settings)
     job, reply, status = engine.ingest(), engine.search("walnut cake", max_age="0s"), engine.status()
     checked = check(config_file(tmp_path, {"notes": filled.settings}))
     assert (job["state"], job["removed"], len(indexed(index)), checked["ok"]) == ("failed", 0, 3, False)

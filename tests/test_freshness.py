@@ -155,7 +155,7 @@ def test_a_hit_is_confirmed_though_the_crawl_is_slow(configured, world):
 @on_sqlite
 def test_concurrent_searches_share_a_refresh_that_is_new_enough(configured, world, monkeypatch):
     world.put(1, "A walnut.")
-    engine = configured(world.settings, deadline="60s")
+    engine = configured(world.settings)
     engine.ingest()
     pulls, has_read, may_end, changes = [], threading.Event(), threading.Event(), SqlConnector.changes
 
@@ -191,7 +191,7 @@ def test_a_fresh_pull_does_not_vouch_for_a_hit_that_was_deleted_long_ago(configu
 def test_a_document_that_arrives_during_a_listing_survives_the_sweep(configured, github, index):
     for number in (1, 2, 3):
         github.put(number, "Report", age=9000)
-    engine = configured(github.settings, deadline="30s")
+    engine = configured(github.settings)
     engine.ingest()
 
     def arrive():

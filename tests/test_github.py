@@ -111,7 +111,7 @@ def test_a_limit_that_a_live_search_meets_holds_for_other_processes(configured, 
 def test_searches_together_remove_too_few_to_empty_a_source_and_show_none_that_is_gone(configured, github, index):
     for number in range(1, 41):
         github.put(number, f"Report {number}", age=9000)
-    engine = configured(github.settings, deadline="30s")
+    engine = configured(github.settings)
     engine.ingest()
     for number in range(1, 41):
         github.delete(number)

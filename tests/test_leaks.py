@@ -70,9 +70,8 @@ def plant(chance, folder, open_engine, serve_team):
             planted.append(Planted(mark, f"{mark}id", name, sources[name]["readers"] if readers is None else readers))
             row = (f"{mark}id", text(mark), f"{mark}kind", None if readers is None else ",".join(readers))
             db.execute("INSERT INTO rows VALUES (?, ?, ?, ?)", row)
-    engine = open_engine(
-        config=config_file(folder, sources, deadline="60s", reranker=RERANKER, http={"requests_a_minute": 10**5})
-    )
+    engine = open_engine(config=config_file(folder, sources, reranker=RERANKER, http={"requests_a_minute": 10**5}))
+    engine.load_reranker()
     jobs = {engine.ingest()["job"]: None}
     with closing(sqlite3.connect(folder / "rows.db")) as db, db:
         for each in planted[-3:]:

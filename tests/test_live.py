@@ -69,7 +69,7 @@ def asked(tmp_path):
 
 def test_a_writer_cannot_take_a_live_results_place(configured, vendor):
     engine, ann = (
-        configured(sources={"vendor": vendor | {"readers": ["everyone"], "live": True}}, deadline="30s"),
+        configured(sources={"vendor": vendor | {"readers": ["everyone"], "live": True}}),
         Caller("ann", (), True),
     )
     forged = [
@@ -84,9 +84,7 @@ def test_a_writer_cannot_take_a_live_results_place(configured, vendor):
 
 
 def test_live_results_are_fused_fetched_and_explained(configured, vendor, handbook, tmp_path, index):
-    engine = configured(
-        sources={"book": {"path": handbook}, "vendor": vendor | {"readers": ["group:eng"]}}, deadline="30s"
-    )
+    engine = configured(sources={"book": {"path": handbook}, "vendor": vendor | {"readers": ["group:eng"]}})
     engine.ingest()
     assert (by_keyword(engine, "releases"), asked(tmp_path)) == (["ops/deploy.md"], [])
     both = {"sources": ["book", "vendor"]}
@@ -133,7 +131,7 @@ def test_live_results_are_fused_fetched_and_explained(configured, vendor, handbo
 
 def test_an_idle_server_removes_old_results(configured, vendor, index, monkeypatch):
     monkeypatch.setattr(scheduling, "TIDY_SECONDS", 0)
-    (engine := configured(sources={"vendor": vendor}, deadline="30s")).start_serving()
+    (engine := configured(sources={"vendor": vendor})).start_serving()
     assert by_keyword(engine, "freeze", sources="vendor") == ["T-1"]
     catalog_rows(index, "UPDATE documents SET version = '1'")
     wait_until(lambda: not catalog_rows(index, "SELECT * FROM passages"))
@@ -172,7 +170,7 @@ def test_a_server_is_reached_over_http_and_checked(configured, vendor, tmp_path,
     ) as server:
         try:
             wait_until(listens)
-            engine = configured(remote | {"live": True}, deadline="30s")
+            engine = configured(remote | {"live": True})
             assert by_keyword(engine, "freeze") == ["T-1"]
             server.kill()
             server.wait()
@@ -200,7 +198,7 @@ def test_a_second_whyrank_adds_its_documents_and_repeats_none(configured, handbo
         other.ingest([theirs, handbook / "billing"])
     env = {name: value for name, value in os.environ.items() if name.startswith(("WHYRANK_", "XDG_"))}
     second = {"type": "mcp", "command": [*WHYRANK, "serve", "--index", "other"], "env": env, "live": True}
-    engine = configured(sources={"book": {"path": handbook}, "team": second}, deadline="30s")
+    engine = configured(sources={"book": {"path": handbook}, "team": second})
     engine.ingest()
     hits = engine.search("refunds", limit=20)["results"]
     live = {(hit["source"], hit["document"]) for hit in hits if "live:team" in hit["ranks"]}
@@ -217,7 +215,7 @@ def test_a_third_partys_server_needs_only_a_config(configured, tmp_path):
         check=True,
     )
     settings = {"type": "mcp", "command": "node_modules/.bin/mcp-server-memory", "tool": "search_nodes", "live": True}
-    engine = configured(settings | {"env": {"MEMORY_FILE_PATH": memory}}, deadline="60s")
+    engine = configured(settings | {"env": {"MEMORY_FILE_PATH": memory}})
     (hit,) = engine.search("walnuts")["results"]
     assert (hit["title"], hit["ranks"]["live:notes"], "Jams on walnuts" in hit["text"]) == ("Mixer", 1, True)
     assert engine.search("zeppelin")["results"] == []

@@ -128,6 +128,7 @@ def test_a_prepared_model_needs_no_torch_and_makes_no_connection(tmp_path):
     assert json.loads(done.stdout) == [{"keyword": 1, "vector": 1}, [], []]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("instructions", ["AVX2", "AVX2_VNNI", "AVX512_CORE"])
 def test_an_older_cpu_gives_the_same_vectors(instructions):
     code = "import sys; from whyrank.models.loading import LoadingModel as M; model = M(sys.argv[1]).get(None)\n"

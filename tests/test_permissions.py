@@ -147,7 +147,7 @@ def rows(configured, serve_team, world, monkeypatch):
     world.run("UPDATE notes SET readers = CASE id WHEN 3 THEN 'user:sam' ELSE 'user:kit' END")
 
     def start(**settings):
-        engine = configured(world.settings | settings, deadline="30s")
+        engine = configured(world.settings | settings)
         engine.ingest()
         monkeypatch.setattr(engine, "start_serving", lambda: None)  # Its first sync would race with the changes.
         return serve_team(engine)

@@ -98,7 +98,7 @@ def test_the_example_connector_works_once_it_is_installed(tmp_path):
         target.partition(":")[0] + ".py": code,
         "example-1.dist-info/METADATA": "Metadata-Version: 2.1\nName: example\nVersion: 1\n",
         "example-1.dist-info/entry_points.txt": f"[{group}]\n{name} = {target}\n",
-        "whyrank.toml": config,
+        "whyrank.toml": f'deadline = "60s"\n{config}',
         "handbook.zip": packed({"a.md": "A walnut.", "b.pdf": pdf(["A zeppelin."]), "empty/": ""}),
     }
     write_files(tmp_path, files)

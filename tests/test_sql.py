@@ -30,7 +30,7 @@ def test_rows_far_behind_the_cursor_are_not_lost(configured, world, monkeypatch)
     monkeypatch.setattr(sql, "OVERLAP_VERSIONS", 10)
     world.fill(30)
     world.put(1, "A walnut.", "2020-01-01 00:00:00")
-    engine = configured(world.settings, deadline="30s")
+    engine = configured(world.settings)
     engine.ingest()
     world.put(2, "An old zeppelin.", "2019-01-01 00:00:00")
     world.run("INSERT INTO notes (id, body) VALUES (3, 'A timeless zeppelin.')")
@@ -69,7 +69,7 @@ def test_many_deleted_hits_give_way_to_those_that_remain(configured, world):
     for number in range(1, 16):
         world.put(number, f"Zeppelin zeppelin {number}.")
     world.put(99, "A long note that names a zeppelin only in passing, among many other words.")
-    engine = configured(world.settings, deadline="30s")
+    engine = configured(world.settings)
     engine.ingest()
     world.run("DELETE FROM notes WHERE id < 99")
     assert by_keyword(engine, "zeppelin", limit=2, max_age="0s") == ["99"]
@@ -199,7 +199,7 @@ def test_a_missing_driver_gives_its_install_command(tmp_path, monkeypatch, modul
 def test_a_deletion_does_not_hide_a_late_row_or_a_late_change(configured, world, monkeypatch):
     monkeypatch.setattr(sql, "OVERLAP_ROWS", 2)
     world.fill(30)
-    engine = configured(world.settings, deadline="30s")
+    engine = configured(world.settings)
     engine.ingest()
     world.delete(1001)
     world.put(1, "A tapir.", "2020-01-01 00:00:00")
@@ -213,7 +213,7 @@ def test_a_deletion_does_not_hide_a_late_row_or_a_late_change(configured, world,
 @on_sqlite
 def test_a_search_does_not_eat_away_a_table_that_is_being_reloaded(configured, world, index):
     world.fill(200)
-    engine = configured(world.settings | {"readers": ["everyone"]}, deadline="30s")
+    engine = configured(world.settings | {"readers": ["everyone"]})
     engine.ingest()
     world.run("DELETE FROM notes WHERE id <= 1080")
     assert int(by_keyword(engine, "filler", max_age="0s")[0]) > 1080

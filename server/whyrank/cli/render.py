@@ -28,7 +28,8 @@ STYLE = re.compile(f"(\x1b\\[(?:0|{BOLD}|{DIM}|{PLACE}|{MATCH})m)")
 
 
 def harmless(text: str) -> str:
-    return CONTROL.sub("\ufffd", text)
+    """A form feed parts a PDF's pages, and a vertical tab is the line break of office programs."""
+    return CONTROL.sub("\ufffd", text.replace("\f", "\n").replace("\v", "\n"))
 
 
 def harmless_json(reply: object) -> str:

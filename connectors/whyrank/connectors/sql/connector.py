@@ -9,6 +9,7 @@ from typing import Any
 
 from whyrank.arguments import Name
 from whyrank.connectors.rows import RowSettings, id_text, readers_in
+from whyrank.connectors.sql.drivers import ON_CONNECTING
 from whyrank.connectors.sql.table import EMPTY_ID, Row, Table, from_text
 from whyrank.errors import choices
 from whyrank.paths import resolve_path
@@ -183,13 +184,16 @@ class SqlConnector(Connector):
         if driver.startswith("psycopg"):
             url = url.update_query_dict({"connect_timeout": str(CONNECT_SECONDS), **url.query})
         try:
-            return sql.create_engine(url, pool_pre_ping=True)
+            engine = sql.create_engine(url, pool_pre_ping=True)
         except ImportError as error:
             if driver == "psycopg":
                 require("psycopg", "postgres")
             raise SourceError(
                 f"The database's driver is missing ({error}). Run: pip install {PACKAGES.get(driver, driver)}"
             ) from error
+        if driver in ON_CONNECTING:
+            sql.event.listen(engine, "connect", ON_CONNECTING[driver])
+        return engine
 
 
 def _spelled(value: object) -> str:

@@ -37,7 +37,7 @@ class Table:
             connection.execute(sql.select(sql.text("*")).select_from(self._query).where(sql.false())).keys()
         )
         settings.check_columns(self.names)
-        self._id, self.cursor = sql.column(settings.id_column), sql.column(cursor or "")
+        self._id, self.cursor = self._column(settings.id_column), self._column(cursor or "")
 
     def rows(
         self, condition: Any = None, order: Any = None, limit: int | None = None, names: Sequence[str] = ()
@@ -48,7 +48,7 @@ class Table:
     def values(
         self, names: Sequence[str], condition: Any = None, order: Any = None, limit: int | None = None
     ) -> Iterator[Sequence[Any]]:
-        select = self._select(*map(self._sql.column, names)).where(self._id.is_not(None)).order_by(order).limit(limit)
+        select = self._select(*map(self._column, names)).where(self._id.is_not(None)).order_by(order).limit(limit)
         select = select if condition is None else select.where(condition)
         with self._connection.execute(select.execution_options(yield_per=ROWS_A_FETCH)) as result:
             parts = result.partitions()
@@ -84,6 +84,11 @@ class Table:
     def untyped(self, value: Any, **options: bool) -> Any:
         """So that the database reads it as the column's own type."""
         return self._sql.bindparam(None, value, _untyped(self._sql), **options)
+
+    def _column(self, name: str) -> Any:
+        """Quoted, since SQLAlchemy misses some reserved words. Not where it has changed the case, as for Oracle."""
+        is_as_stored = not self._connection.dialect.requires_name_normalize
+        return self._sql.column(self._sql.quoted_name(name, is_as_stored or None))
 
     def _select(self, *columns: Any) -> Any:
         return self._sql.select(*columns).select_from(self._query)

@@ -119,6 +119,7 @@ def test_a_page_that_fails_takes_neither_itself_nor_its_links_away(configured, s
         {"ETag": '"café"'},
         {"Last-Modified": "Mon, 01 Jan 2001 00:00:00 GMT é"},
         {"Content-Type": "text/html; charset=hex"},
+        {"Set-Cookie": "city=Zürich; Path=/"},
     ],
 )
 def test_one_pages_odd_header_ends_no_crawl(configured, site, crawl, index, headers):

@@ -63,9 +63,18 @@ class Http:
 
     @cached_property
     def _client(self) -> Any:
+        from http.cookiejar import Cookie, CookieJar, DefaultCookiePolicy
+
         import httpx2
 
-        return httpx2.Client(headers={"User-Agent": f"{AGENT}/{version('whyrank')}"}, timeout=SILENT_SECONDS)
+        class Sendable(DefaultCookiePolicy):
+            """httpx would keep a cookie that it cannot encode, and fail every later request to that site."""
+
+            def set_ok(self, cookie: Cookie, request: Any) -> bool:
+                return f"{cookie.name}{cookie.value}".isascii() and super().set_ok(cookie, request)
+
+        headers = {"User-Agent": f"{AGENT}/{version('whyrank')}"}
+        return httpx2.Client(headers=headers, cookies=CookieJar(Sendable()), timeout=SILENT_SECONDS)
 
     def _get(self, url: str, host: str, headers: Mapping[str, str], most_mb: int) -> Reply:
         import httpx2

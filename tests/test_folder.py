@@ -2,12 +2,13 @@ import os
 import random
 import shutil
 import subprocess
+import threading
 import unicodedata
 from pathlib import Path
 
 import pytest
 
-from support import by_keyword, counts, indexed, reasons, write_files
+from support import by_keyword, config_file, counts, indexed, reasons, wait_until, write_files
 from whyrank.access import Exclusion
 from whyrank.connectors.folder import FolderConnector, Tree
 from whyrank.errors import InvalidInputError, NotFoundError
@@ -294,6 +295,20 @@ def test_a_wrong_path_is_refused_before_anything_changes(engine, handbook, tmp_p
 def test_an_index_inside_the_folder_is_not_indexed(open_engine, handbook):
     job = open_engine(handbook / "index").ingest(handbook)
     assert (job["added"], reasons(job)) == (5, {"index/": "a whyrank index"})
+
+
+def test_a_server_answers_from_the_index_and_says_so_while_it_reads_its_folders(open_engine, handbook, monkeypatch):
+    engine = open_engine(paths=handbook, config=config_file(handbook.parent, {}, deadline="100ms"))
+    engine.refresh(0)
+    write_files(handbook, {"new.md": "More pasta."})
+    released, read = threading.Event(), FolderConnector.read
+    monkeypatch.setattr(FolderConnector, "read", lambda connector, id_: released.wait(60) and read(connector, id_))
+    engine.start_serving()
+    reply = engine.search("pasta", mode="keyword")
+    released.set()
+    assert [hit["document"] for hit in reply["results"]] == ["kitchen.txt"]
+    assert "The folders are still being read" in " ".join(reply["notes"])
+    wait_until(lambda: "new.md" in by_keyword(engine, "pasta"))
 
 
 def test_max_age_brings_in_what_changed_since(engine, handbook):

@@ -71,6 +71,7 @@ def names(documents):
     ("query", "first", "also"),
     [
         ("load_user_prefs", "snake", "snake-words"),
+        ("load user prefs", "snake-words", "snake"),
         ("src/net/dns.py", "path", "path-words"),
         ("dns.py", "path", "path-words"),
         ("3.12.1", "version", "version-other"),

@@ -60,11 +60,14 @@ class Watcher:
             if self._roots() != roots or _folders(roots.values()) != folders:
                 return
             before, stamps = stamps, {path: _stamp(path) for path in stamps}
-            if events is None or last_full_sync is None or time.monotonic() - last_full_sync > FULL_SYNC_SECONDS:
-                self._syncer.sync(list(roots), SyncOptions())
-                last_full_sync = time.monotonic()
-            elif changed := events | {path for path in stamps if stamps[path] != before[path]}:
-                self._syncer.sync([part for root in roots for part in self._affected(root, changed)], SyncOptions())
+            changed = (events or set()) | {path for path in stamps if stamps[path] != before[path]}
+            affected = [part for root in roots for part in self._affected(root, changed)] if changed else []
+            with self._syncer.catching_up(affected):
+                if events is None or last_full_sync is None or time.monotonic() - last_full_sync > FULL_SYNC_SECONDS:
+                    self._syncer.sync(list(roots), SyncOptions())
+                    last_full_sync = time.monotonic()
+                elif affected:
+                    self._syncer.sync(affected, SyncOptions())
 
     def _events(self, folders: set[Path]) -> Iterator[set[Path] | None]:
         """The changed paths, at least once a tick. None when anything may have changed."""

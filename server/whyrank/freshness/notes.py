@@ -50,6 +50,13 @@ class Notes:
                 notes.append(f"The source {source.name} was not asked again. {cause}{age_of(source)}")
         return notes
 
+    def on_lagging(self, db: Db, view: View, lagging: set[int]) -> list[str]:
+        return [
+            f"Files in {source.name} have changed and are still being read, so hits may be missing or out of date."
+            for source in (visible_sources(db, view) if lagging else ())
+            if source.id in lagging
+        ]
+
     def on_replica(self, db: Db, view: View, arguments: SearchArguments) -> list[str]:
         """For each source that any other server would have asked."""
         ages, sources, notes = (

@@ -51,7 +51,7 @@ class FreshSearch:
         searcher: Searcher,
     ) -> None:
         self._catalog, self._registry, self._backlog, self._searcher = means.index.catalog, registry, backlog, searcher
-        self._pulls = Pulls(registry, syncer)
+        self._syncer, self._pulls = syncer, Pulls(registry, syncer)
         self._notes = Notes(registry, self._pulls)
         self._rechecks = Rechecks(means, registry, connections, self._unlocked)
         self._live = Live(means, registry, connections)
@@ -93,11 +93,13 @@ class FreshSearch:
         self, caller: Caller, arguments: SearchArguments, patience: Patience, also_told: Told = lambda trace: []
     ) -> Iterator[Trace]:
         """The trace's picture of the index holds while the context is open."""
+        lagging = self._syncer.lagging()  # Before the index is looked at, since the sync may end in between.
         if self._registry.is_replica or (not arguments.max_age and self.leaves_sources_alone):
             with self._searcher.reading() as (db, snapshot):  # One transaction does for the whole search.
                 whole = self._registry.view(db, caller, snapshot.state)
                 view = only_sources(db, whole, arguments.sources)
                 notes = self._notes.standing(db, snapshot.state, view.indexed)
+                notes += self._notes.on_lagging(db, view, lagging)
                 notes += self._notes.on_replica(db, view, arguments) if self._registry.is_replica else []
                 candidates = self._searcher.gather(db, snapshot, whole, arguments, notes, patience)
                 yield self._searcher.answer(candidates, arguments, patience)
@@ -114,6 +116,7 @@ class FreshSearch:
         latest = Latest(self._live_answers(asked, deadline, keeping, notes, caller))
         with self._catalog.read() as db:
             notes += self._notes.on_sources(db, view, ages, slow, deadline)
+            notes += self._notes.on_lagging(db, view, lagging - {part.source for part in ages})
         since, spare, causes = self._to_confirm(ages, deadline), 0, dict[int, str]()
         while True:
             if ages or asked:

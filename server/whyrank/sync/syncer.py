@@ -28,6 +28,8 @@ from whyrank.sync.sharing import has_other_readers
 
 ENDING_SECONDS = 0.3
 """A sync that takes longer to stop hangs on its source, and is left behind. It can write nothing more."""
+USUAL_LAG_SECONDS = 1.0
+"""Within this, a change that was seen counts as just made. A saved file is read sooner."""
 RESTART = "Its config has changed since this process started. Restart it."
 
 log = logging.getLogger(__name__)
@@ -41,6 +43,7 @@ class Syncer:
         self._wake_backlog = wake_backlog
         self._synced_at: dict[Part, float] = {}
         self._started: set[Future[None]] = set()
+        self._catching_up: tuple[set[int], float] = set(), 0
 
     def sync(self, parts: Sequence[Part], options: SyncOptions) -> None:
         """A source that fails is recorded and reported, and the others go on."""
@@ -63,6 +66,20 @@ class Syncer:
         self._started.add(started)
         started.add_done_callback(self._started.discard)
         return started
+
+    @contextmanager
+    def catching_up(self, changed: Sequence[Part]) -> Iterator[None]:
+        """For the watcher, around the sync that reads what it saw change."""
+        self._catching_up = {part.source for part in changed}, time.monotonic()
+        try:
+            yield
+        finally:
+            self._catching_up = set(), 0
+
+    def lagging(self) -> set[int]:
+        """The sources that are known to have changed, and take a while to read."""
+        sources, since = self._catching_up
+        return sources if time.monotonic() - since >= USUAL_LAG_SECONDS else set()
 
     def synced_at(self, source: Source, part: Part) -> float:
         """When the last sync began that brought all of the part up to date. 0 for never."""

@@ -74,6 +74,7 @@ def test_rrf_scores_follow_from_the_ranks_shown(indexed_handbook):
         ({"where": ["type=>md"]}, "such as status=open"),
         ({"where": ["type=md AND path=x"]}, "several conditions"),
         ({"where": ["type='md' AND path='x'"]}, "several conditions"),
+        ({"where": ["path~" + "{a,b}" * 40]}, "up to 64 patterns"),
         ({"where": ["modified>yesterday"]}, "needs a date"),
         ({"where": ["Modified>yesterday"]}, "needs a date"),
         ({"where": ["modified>2026-13-01"]}, "needs a date"),
@@ -123,6 +124,15 @@ def test_filters_compare_text_numbers_dates_lists_and_globs(engine):
         (["path~**/b.*"], {b}),
         (["path~*.md"], {a, b}),
         (["path~src/[id].*"], {c}),
+        (["path!~docs/**"], {c}),
+        (["path!~deep", "path!~*.py"], {a}),
+        (["tags!~u"], {b, c}),
+        (["path!=docs/**"], {c}),
+        (["path=docs/*", "path=src/**"], {a, c}),
+        (["path~*.{py,txt}"], {c}),
+        (["path~{docs/deep,src}/*.{md,py}"], {b, c}),
+        (["status~{clos,new}"], {b, c}),
+        (["status=*"], set()),
         (["status~clos"], {b}),
         (["type=py"], {c}),
         (["TYPE=.py"], {c}),
@@ -137,6 +147,26 @@ def test_filters_compare_text_numbers_dates_lists_and_globs(engine):
 def test_a_filter_that_nothing_passes_shows_the_values_there_are(indexed_handbook):
     (note,) = indexed_handbook.search("refund", where="Type=markdown")["notes"]
     assert note.startswith("No document passes the filters. Values of type include: md; ")
+
+
+def test_a_path_that_counts_from_elsewhere_gets_the_filter_that_was_meant(engine, tmp_path):
+    folder = write_files(tmp_path / "Repo", {"src/app/serve/a.py": "walnut", "src/b.py": "walnut()"})
+    engine.ingest(folder)
+    for written, meant in [
+        ("path~serve/**", "path~**/serve/**"),
+        ("path=src/app", "path~src/app/**"),
+        ("path=a.py", "path~**/a.py"),
+        (f"path~{folder.as_posix()}/src/app/**", "path~src/app/**"),
+    ]:
+        assert engine.search("walnut", where=written)["notes"][-1].endswith(f"try {meant}")
+        assert found(engine, "walnut", where=meant) == ["src/app/serve/a.py"]
+    assert "Values of path" in engine.search("walnut", where=["path~src/**", "type=md"])["notes"][-1]
+
+
+def test_an_unknown_field_is_put_down_to_a_source_that_is_not_read_yet(configured, tmp_path):
+    engine = configured({"type": "sql", "url": f"sqlite:///{tmp_path / 'a.db'}", "query": "select * from tickets"})
+    with pytest.raises(InvalidInputError, match=r"Unknown field status\. .* notes has not been read to its end"):
+        engine.search("refund", where="status=open")
 
 
 def test_filters_apply_before_the_top_is_taken(engine):

@@ -112,7 +112,7 @@ class SearchArguments(Arguments):
     sources: Names = Field([], description="Search only these sources, by name. One marked live is then asked too.")
     where: Names = Field(
         [],
-        description="Filters such as type=md, priority>=2, modified>2026-10-01 or path~docs/**. "
+        description="Filters such as type=md, priority>=2, modified>2026-10-01, path~docs/** or path!~tests/**. "
         "All must hold, but several = on one field mean any of them.",
     )
     max_age: Duration | None = Field(

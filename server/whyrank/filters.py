@@ -7,6 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from fnmatch import fnmatchcase
+from functools import lru_cache
+from itertools import product
 from unicodedata import normalize
 
 from whyrank.durations import SECONDS_A_DAY
@@ -16,8 +18,10 @@ from whyrank.records import Scalar
 
 BUILT_IN_FIELDS = ("modified", "path", "title", "type")
 OPERATOR_CHARACTERS = "=!<>~"
-CONDITION = re.compile(r"([^=!<>~]+)(!=|>=|<=|==|=|>|<|~)(?![=<>~])(.*)", re.DOTALL)
+CONDITION = re.compile(r"([^=!<>~]+)(!=|!~|>=|<=|==|=|>|<|~)(?![=<>~])(.*)", re.DOTALL)
 FURTHER_CONDITION = r"\s(?:and|or|&&|\|\|)\s+[\w.]+\s*[=!<>~]"
+CHOICE = re.compile(r"\{([^{},]*,[^{}]*)\}")
+MOST_SPELLINGS = 64
 NUMBER = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
 DAY = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 MAY_BE_LOCAL = re.compile(r"(?=.*\d)[\w\s.,/:$€£-]{2,30}")
@@ -66,6 +70,11 @@ class Condition:
         ]
 
     @property
+    def is_glob(self) -> bool:
+        """Nobody who writes `path!=tests/**` means a file of that name."""
+        return "~" in self.operator or (self.field == "path" and self.operator[0] in "!=" and "*" in self.value.text)
+
+    @property
     def period(self) -> tuple[float, float] | None:
         """The half-open span that a date stands for: a whole day in UTC, or one second."""
         start = self.value.instant
@@ -79,7 +88,7 @@ def parse_condition(text: str, field: str | None = None) -> Condition:
     match = CONDITION.fullmatch(text.strip())
     if not match or not match[3].strip():
         raise InvalidInputError(
-            f"Cannot read the filter {text!r}. Write a field, one of = != > >= < <= ~, and a value, "
+            f"Cannot read the filter {text!r}. Write a field, one of = != > >= < <= ~ !~, and a value, "
             "such as status=open, modified>2026-10-01 or path~docs/**. "
             "Quote a value that starts with one of those signs."
         )
@@ -93,13 +102,29 @@ def parse_condition(text: str, field: str | None = None) -> Condition:
         )
     value = Value.of(literal.removeprefix(".") if field == "type" else literal)
     is_ordering = operator[0] in "<>"
-    if value.instant is None and operator != "~" and (field == "modified" or (is_ordering and DAY.match(literal))):
+    condition = Condition(field, operator, value)
+    if condition.is_glob:
+        _spellings(value.text)
+    elif value.instant is None and (field == "modified" or (is_ordering and DAY.match(literal))):
         raise InvalidInputError(f"The filter {text!r} needs a date such as 2026-10-01 or 2026-10-01T09:30:00Z.")
-    return Condition(field, operator, value)
+    return condition
 
 
 def matches_glob(pattern: str, text: str) -> bool:
     """`~`: a pattern without wildcards may stand anywhere in the text. In one with a slash, `*` stops at slashes."""
+    return any(_matches(spelling, text) for spelling in _spellings(pattern))
+
+
+@lru_cache(maxsize=256)
+def _spellings(pattern: str) -> list[str]:
+    """One for each pick from the likes of `{yml,yaml}`, and the pattern itself, since text may hold braces."""
+    options = [piece.split(",") if at % 2 else [piece] for at, piece in enumerate(CHOICE.split(pattern))]
+    if math.prod(map(len, options)) > MOST_SPELLINGS:
+        raise InvalidInputError(f"The braces in a filter may stand for up to {MOST_SPELLINGS} patterns.")
+    return list(filter(None, dict.fromkeys([*map("".join, product(*options)), pattern])))
+
+
+def _matches(pattern: str, text: str) -> bool:
     if "*" not in pattern and "?" not in pattern:
         return pattern in text
     pattern = pattern.replace("[", "[[]")  # Brackets are common in routes and titles.

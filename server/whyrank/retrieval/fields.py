@@ -33,8 +33,11 @@ def field_names(db: Db, view: View) -> list[str]:
     return sorted(names)
 
 
-def on_known_fields(db: Db, view: View, where: Sequence[str]) -> tuple[Condition, ...]:
-    """A name that no field has as it is written stands for the one that differs only in case."""
+def on_known_fields(db: Db, view: View, where: Sequence[str], notes: Sequence[str] = ()) -> tuple[Condition, ...]:
+    """A name that no field has as it is written stands for the one that differs only in case.
+
+    `notes` say what is not read yet, which may be why a field is unknown.
+    """
     if not where:
         return ()
     written = [parse_condition(text).field for text in where]
@@ -45,7 +48,8 @@ def on_known_fields(db: Db, view: View, where: Sequence[str]) -> tuple[Condition
         known = {} if all(meant.values()) else {name.casefold(): name for name in field_names(db, each)}
         meant = {name: field or known.get(name.casefold(), "") for name, field in meant.items()}
     if missing := [name for name, field in meant.items() if not field]:
-        raise InvalidInputError(f"Unknown field {choices(missing)}. Valid ones: {choices(field_names(db, view))}.")
+        problem = f"Unknown field {choices(missing)}. Valid ones: {choices(field_names(db, view))}."
+        raise InvalidInputError(" ".join([problem, *notes]))
     return tuple(parse_condition(text, meant[name]) for text, name in zip(where, written, strict=True))
 
 

@@ -118,7 +118,7 @@ class Searcher:
         patience: Patience,
         latest: Latest = NOTHING_NEW,
     ) -> Candidates:
-        conditions = on_known_fields(db, view, arguments.where)
+        conditions = on_known_fields(db, view, arguments.where, notes)
         named = only_sources(db, view, arguments.sources)
         allowed = snapshot.passages.select(db, named.indexed, conditions)
         allowed = snapshot.passages.without(allowed, latest.gone) if latest.gone else allowed

@@ -69,7 +69,7 @@ def meeting(conditions: Sequence[Condition], prefixes: Sequence[str]) -> Sql:
     clauses = []
     for group in groups.values():
         test = _any_of([_comparison(form) for condition in group for form in condition.with_prefixes(prefixes)])
-        membership = "NOT IN" if group[0].operator == "!=" else "IN"
+        membership = "NOT IN" if group[0].operator.startswith("!") else "IN"
         text = f"d.id {membership} (SELECT document FROM fields WHERE name = ? AND {test.text})"
         clauses.append(Sql(text, (group[0].field, *test.parameters)))
     return all_of(clauses)
@@ -103,9 +103,9 @@ def _in_part(part: Part) -> Sql:
 
 
 def _comparison(condition: Condition) -> Sql:
-    """For `!=`, the equality that must not hold."""
+    """For `!=` and `!~`, what must not hold."""
     operator, value = condition.operator, condition.value
-    if operator == "~":
+    if condition.is_glob:
         return Sql("matches_glob(?, text)", (value.text,))
     is_equality = operator in ("=", "!=")
     if period := condition.period:

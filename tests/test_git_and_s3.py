@@ -74,6 +74,15 @@ def test_a_branch_that_is_not_there_is_named(world, tmp_path):
 
 
 @repositories
+def test_an_annotated_tag_can_stand_for_the_branch(configured, world):
+    world.put(1, "A walnut.")
+    world.git("tag", "--annotate", "--message=Release", "v1.0")
+    world.put(2, "A zeppelin.")
+    engine = configured(world.settings | {"branch": "v1.0"})
+    assert [counts(engine.ingest()) for _ in range(2)] == [(1, 0, 0, 0), (0, 0, 1, 0)]
+
+
+@repositories
 def test_names_that_look_like_flags_patterns_or_commands_stay_names(configured, world, index):
     names = ["--output=x.md", ":(top)*.md", "$(touch x) 'a\".md", "\x011.md"]
     write_files(world.root, {name: f"A walnut {at}." for at, name in enumerate(names)})

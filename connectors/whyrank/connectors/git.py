@@ -25,7 +25,8 @@ LFS_POINTER = b"version https://git-lfs"
 KNOWN_HOST = re.compile(r"(?:https://(?:[^/]*@)?|(?:ssh://)?git@)(github\.com|gitlab\.com)[/:](.+?)(?:\.git)?/?")
 SET_BY_HOOKS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR")
 REFUSAL = re.compile("could not read (?:Username|Password)|Authentication failed")
-SYNCED = "refs/heads/synced"
+SYNCED = "refs/synced"
+"""Not a branch, which could not hold an annotated tag."""
 
 
 class GitSettings(PathSettings):

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from samples import pdf
 from support import by_keyword, found, inline, prose, write_files
 from whyrank.access import Caller
 from whyrank.errors import InvalidInputError, NotFoundError
@@ -244,6 +245,27 @@ def test_fetch_gives_a_passage_with_its_surroundings_and_a_document_in_pages(eng
     assert "".join(pages) == text
     with pytest.raises(InvalidInputError, match="past the document's end"):
         engine.fetch("long", offset=len(text) + 1)
+
+
+def test_fetch_starts_at_a_line_a_page_or_a_row(engine, tmp_path):
+    lines = ["" if n % 7 == 0 else f"    line{n} {prose(n, 8)}" for n in range(1, 101)]
+    rows = "".join(f"dish{n},{n}\n" for n in range(2, 300))
+    files = {"a.txt": "\n".join(lines), "b.csv": f"Dish,Minutes\n{rows}", "c.pdf": pdf(["One.", "", "Three.", "Four."])}
+    engine.ingest(write_files(tmp_path / "notes", files))
+    for number, line in ((number, line) for number, line in enumerate(lines, 1) if line):
+        page = engine.fetch("a.txt", at=number, max_tokens=200)
+        assert page["text"].split("\n")[0] == line and page["location"].split()[1].split("-")[0] == str(number)
+    assert engine.fetch("b.csv", at=250)["text"].startswith("Dish: dish250;")
+    page = engine.fetch("c.pdf", at=3)
+    assert (page["text"].split(), page["location"]) == (["Three.", "Four."], "pages 3-4")
+    assert engine.fetch("a.txt", at=50, offset=0)["offset"] == 0
+    with pytest.raises(InvalidInputError, match="ends at line 100"):
+        engine.fetch("a.txt", at=101)
+
+
+def test_fetch_names_the_folders_that_an_id_lacks(indexed_handbook):
+    with pytest.raises(NotFoundError, match=r"Did you mean billing/refunds\.md\?"):
+        indexed_handbook.fetch("refunds.md")
 
 
 def test_fetch_leaves_out_metadata_that_would_break_its_budget(engine):

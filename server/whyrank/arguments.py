@@ -168,7 +168,8 @@ class IngestArguments(InlineArguments):
 class FetchArguments(Arguments):
     id: Name = Field(description="A hit's `id`, for the passage with its surroundings, or its `document`.")
     source: Name | None = Field(None, description="Needed only if the id fits several documents.")
-    offset: int | None = Field(None, ge=0, le=10**12, description="The previous page's `next_offset`.")
+    at: int | None = Field(None, ge=1, le=10**12, description="The line, page, slide or row to start at.")
+    offset: int | None = Field(None, ge=0, le=10**12, description="The previous page's `next_offset`. Overrules `at`.")
     max_tokens: TokenBudget = Field(2000, description="Budget for the page.")
 
 

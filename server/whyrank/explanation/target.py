@@ -14,10 +14,9 @@ from whyrank.fusion.fuse import Fused
 from whyrank.paths import resolve_path
 from whyrank.replies import LostAt, Remedy, Target
 from whyrank.retrieval.choice import choose
-from whyrank.retrieval.lookup import find_document, only_sources, visible_sources
+from whyrank.retrieval.lookup import find_document, only_sources, visible_sources, with_the_same_name
 from whyrank.retrieval.search import Trace
 from whyrank.stores.catalog import Db, as_json
-from whyrank.stores.selection import in_view
 from whyrank.sync.folders import id_within
 
 STAGES: dict[LostAt, str] = {
@@ -28,7 +27,6 @@ STAGES: dict[LostAt, str] = {
     "per_document": "lost its place to better passages of its own document",
     "budget": "did not fit into max_tokens",
 }
-MOST_SUGGESTIONS = 3
 
 
 def target_document(arguments: ExplainArguments, trace: Trace) -> list[int]:
@@ -141,17 +139,6 @@ def _absent(db: Db, view: View, name: str) -> tuple[Target, str]:
     text = f"Nothing indexed here has the id, path or URL {name!r}. Check its spelling, or ingest it."
     if any(part.is_live for part in view.scope):
         text += " Of a source that is only asked live, only what it returned lately is known."
-    if near := _with_the_same_name(db, view, name):
+    if near := with_the_same_name(db, view, name):
         text = f"Nothing indexed here has the id {name!r}. Did you mean {' or '.join(near)}?"
     return Target(document=name, lost_at="not_indexed", remedy=Remedy(text=text)), text
-
-
-def _with_the_same_name(db: Db, view: View, name: str) -> list[str]:
-    """Ids that differ only in case, or have more folders in front."""
-    visible = in_view(view)
-    rows = db.execute(
-        f"SELECT key FROM documents AS d WHERE substr('/' || key, -?) = ? COLLATE NOCASE AND {visible.text}"
-        " ORDER BY key LIMIT ?",
-        (len(name) + 1, f"/{name}", *visible.parameters, MOST_SUGGESTIONS),
-    )
-    return [key for (key,) in rows]

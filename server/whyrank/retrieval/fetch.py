@@ -1,6 +1,7 @@
 """A passage with its surroundings, or a document, a page at a time."""
 
 import json
+from bisect import bisect_left
 from sqlite3 import Row
 
 from whyrank.access import View
@@ -40,7 +41,9 @@ def fetch(db: Db, view: View, arguments: FetchArguments, notes: list[str]) -> Fe
         reply["metadata"], reply["notes"] = {}, [*notes, "The metadata was left out to fit max_tokens; raise it."]
     room = max(LEAST_PAGE_BYTES, budget - size_of(reply) - SPARE_BYTES)
     offset = arguments.offset or 0
-    if passage and arguments.offset is None:
+    if arguments.at and arguments.offset is None:
+        offset = _offset_of(db, document, arguments.at)
+    elif passage and arguments.offset is None:
         offset = _start_of_surroundings(db, document, passage, room)
     text, first = _read(db, document, offset, room + 1)
     if offset and not text:
@@ -52,6 +55,20 @@ def fetch(db: Db, view: View, arguments: FetchArguments, notes: list[str]) -> Fe
     reply["text"], reply["offset"] = page, offset
     reply["location"] = location(first, place_after(page.rstrip(), first, document["format"]), document["format"])
     return reply
+
+
+def _offset_of(db: Db, document: Row, place: int) -> int:
+    """Where a line, page, slide or row starts. A row is that of the first sheet that has it."""
+    format, own = document["format"], "FROM passages WHERE document = ?"
+    passage = db.execute(
+        f"SELECT * {own} AND last_line >= ? ORDER BY start LIMIT 1", (document["id"], place)
+    ).fetchone()
+    if passage is None:
+        (last,) = db.execute(f"SELECT max(last_line) {own}", (document["id"],)).fetchone()
+        raise InvalidInputError(f"The document's text ends at {location(last, last, format)}.")
+    text, first = passage["text"].rstrip(), passage["first_line"]
+    within = bisect_left(range(len(text)), place, key=lambda offset: place_within(text, first, offset, format))
+    return int(passage["start"]) + within
 
 
 def _start_of_surroundings(db: Db, document: Row, passage: Row, room: int) -> int:

@@ -15,6 +15,7 @@ from whyrank.stores.selection import Sql, all_of, in_view
 from whyrank.stores.sources import all_sources
 
 OWN_SCHEME = "whyrank:"
+MOST_SUGGESTIONS = 3
 FULL_SOURCE = "s.name || iif(s.writer = '', '', '@' || s.writer)"
 
 
@@ -83,7 +84,20 @@ def _documents_named(db: Db, view: View, prefixes: Sequence[str], name: str) -> 
 def require_document(db: Db, view: View, name: str, source: str | None) -> tuple[Row, Row | None]:
     if found := find_document(db, view, name, source):
         return found
+    if near := with_the_same_name(db, only_sources(db, view, [source] if source else []), name):
+        raise NotFoundError(f"No passage or document has the id {name!r}. Did you mean {' or '.join(near)}?")
     raise no_such_document(name)
+
+
+def with_the_same_name(db: Db, view: View, name: str) -> list[str]:
+    """Ids that differ only in case, or have more folders in front."""
+    visible = in_view(view)
+    rows = db.execute(
+        f"SELECT key FROM documents AS d WHERE substr('/' || key, -?) = ? COLLATE NOCASE AND {visible.text}"
+        " ORDER BY key LIMIT ?",
+        (len(name) + 1, f"/{name}", *visible.parameters, MOST_SUGGESTIONS),
+    )
+    return [key for (key,) in rows]
 
 
 def no_such_document(name: str) -> NotFoundError:

@@ -95,7 +95,7 @@ DEFINITIONS = (
         FetchArguments,
         FetchReply,
         "Read a hit with the text around it, or a whole document, in pages. Takes an `id` or a `document` from search. "
-        "If `next_offset` is not null, pass it as `offset` for the next page.",
+        "Give `at` to jump to a line or a PDF's page. If `next_offset` is not null, pass it as `offset` to read on.",
     ),
     Definition(
         "status",

@@ -110,6 +110,13 @@ def test_secrets_binaries_and_hidden_things_are_left_out_and_counted(engine, ind
     assert reasons(engine.ingest(tmp_path / "project/.env")) == {".env": "secret file"}
 
 
+def test_a_bundle_is_told_by_the_hash_in_its_name(engine, index, tmp_path):
+    bundles = ["main.f2ae1a5d.js", "495.be90ecf3.chunk.js", "app-0123456789abcdef0123.css"]
+    kept = ["deadbeef.js", "main.deadbeef.js", "migration-20260101.js", "notes-f2ae1a5d.md"]
+    job = engine.ingest(write_files(tmp_path / "site", dict.fromkeys(bundles + kept, "walnut")))
+    assert (indexed(index), reasons(job)) == (kept, dict.fromkeys(bundles, "generated file"))
+
+
 def test_ignore_files_are_honoured_as_git_does(engine, index, tmp_path):
     rules = {
         ".git/info/exclude": "private.md\n",

@@ -17,6 +17,8 @@ SECRET_NAME = re.compile(
 )
 GENERATED_NAME = re.compile(
     r".*\.(?:min\.(?:js|css)|(?:js|css)\.map|lock)|(?:package|pnpm)-lock\.\w+|go\.sum|.*~|~\$.*"
+    # A bundler's output, named by its hash. A date or a word is none.
+    r"|.*[.-](?=[0-9]*[a-f])(?=[a-f]*[0-9])[0-9a-f]{8,32}(?:\.chunk)?\.(?:js|css)"
 )
 UNREAD_TYPES = frozenset({"doc", "ppt", "odp", "pages", "numbers", "msg", "mobi"})
 BINARY_TYPES = frozenset(

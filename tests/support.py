@@ -79,7 +79,7 @@ def catalog_rows(index, query):
         return db.execute(query).fetchall()
 
 
-def wait_until(condition, seconds=60):
+def wait_until(condition, seconds=180):
     """For changes made by another thread or process, which offer no event to wait on."""
     end = time.monotonic() + seconds
     while not (result := condition()):

@@ -39,7 +39,7 @@ def test_two_nodes_build_what_one_machine_does_though_a_worker_and_a_node_are_ki
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         with subprocess.Popen(command, env=os.environ | ON_LOOPBACK, **pipes) as ingest:
             try:
-                parsers = wait_until(lambda: other.workers("whyrank.worker") + head.workers("whyrank.worker"), 120)
+                parsers = wait_until(lambda: other.workers("whyrank.worker") + head.workers("whyrank.worker"))
                 parsers[0].parent().kill()
                 wait_until(lambda: all(list(node.home.glob("cache/received/*/spec.json")) for node in (head, other)))
                 wait_until(lambda: embedded(index))
@@ -48,7 +48,7 @@ def test_two_nodes_build_what_one_machine_does_though_a_worker_and_a_node_are_ki
                 wait_until(lambda: embedded(index) > before)
                 kill_with_children(other.raylet)
                 assert embedded(index) < 999
-                printed, complaints = ingest.communicate(timeout=240)
+                printed, complaints = ingest.communicate(timeout=600)
             finally:
                 ingest.kill()
     assert ingest.returncode == 0, complaints

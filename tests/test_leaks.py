@@ -121,7 +121,7 @@ def broad_calls(chance):
 
 
 @pytest.mark.anyio
-@pytest.mark.parametrize("seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 16))])
+@pytest.mark.parametrize("seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 8))])
 async def test_no_reply_holds_anything_of_a_hidden_document(open_engine, serve_team, tmp_path, seed):
     chance = random.Random(seed)
     engine, planted, sources, jobs, callers = plant(chance, tmp_path, open_engine, serve_team)

@@ -13,7 +13,7 @@ def test_any_name_of_a_column_stays_a_name(configured, world):
     columns = ", ".join(f"""1 as "{name.replace('"', '""')}\"""" for name in names)
     world.put(1, "A walnut.")
     query = f"select body, readers, {columns} from {world.table}"
-    engine = configured(world.settings | {"query": query, "id": "returning", "cursor": "lateral"}, deadline="30s")
+    engine = configured(world.settings | {"query": query, "id": "returning", "cursor": "lateral"})
     assert counts(engine.ingest()) == (1, 0, 0, 0)
     reply = engine.search("walnut", mode="keyword", where=[f"{name}=1" for name in names], max_age="0s")
     assert (len(reply["results"]), reply["notes"]) == (1, [])

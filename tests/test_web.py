@@ -129,6 +129,14 @@ def test_one_pages_odd_header_ends_no_crawl(configured, site, crawl, index, head
     assert f"{site.url}/docs/paper.pdf" in indexed(index)
 
 
+def test_a_header_loses_its_line_break_and_must_be_ascii(configured, site, crawl):
+    assert configured(crawl | {"headers": {"X-Key": "key-4711\n"}}).ingest()["state"] == "done"
+    assert site.requests[-1][1]["X-Key"] == "key-4711"
+    with pytest.raises(InvalidInputError, match="one line of ASCII") as refusal:
+        configured(crawl | {"headers": {"X-Key": "schlüssel"}})
+    assert "schlüssel" not in str(refusal.value)
+
+
 @pytest.mark.parametrize(
     ("header", "tag", "is_indexed", "is_followed"),
     [

@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from functools import cached_property
 from importlib.metadata import version
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import AfterValidator
 
 from whyrank.filetypes import LARGEST_TEXT_MB
 from whyrank.protocol import SourceError
@@ -16,6 +18,16 @@ AGENT = "whyrank"
 SILENT_SECONDS, MOST_SECONDS = 30, 300
 SHORT_WAIT, LONGEST_WAIT, USUAL_WAIT = 3, 86400, 60
 TRIES = 3
+
+
+def _sendable(text: str) -> str:
+    """A token that was read from a file often ends in a line break."""
+    if not ((text := text.strip()).isascii() and text.isprintable()):
+        raise ValueError("A header must be one line of ASCII")
+    return text
+
+
+HeaderText = Annotated[str, AfterValidator(_sendable)]
 
 
 class UnreachableError(SourceError):

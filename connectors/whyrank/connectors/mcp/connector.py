@@ -9,6 +9,7 @@ from typing import Annotated, Any, Self
 from pydantic import Field, model_validator
 
 from whyrank.arguments import Name, Names
+from whyrank.connectors.http import HeaderText
 from whyrank.connectors.mcp.results import documents_in
 from whyrank.connectors.mcp.session import Server, Session
 from whyrank.connectors.programs import Command
@@ -25,7 +26,7 @@ class McpSettings(Settings):
     command: Command | None = None
     env: dict[str, str] = Field({})
     url: Annotated[str, Field(pattern=r"^https?://")] | None = None
-    headers: dict[str, str] = Field({})
+    headers: dict[HeaderText, HeaderText] = Field({})
     tool: Name = "search"
     query_argument: Name = "query"
     arguments: dict[str, Any] = Field({})

@@ -12,6 +12,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from whyrank.arguments import Duration, Name, as_list
 from whyrank.background import side_by_side
+from whyrank.connectors.http import HeaderText
 from whyrank.connectors.paths import PathSettings
 from whyrank.connectors.web.addresses import normal, on_site, parsed, site_of
 from whyrank.connectors.web.pages import MOST_REDIRECTS, Pages
@@ -43,7 +44,7 @@ class WebSettings(PathSettings):
     sitemap: Url | None = None
     depth: int = Field(0, ge=0, le=100)
     max_pages: int = Field(1000, ge=1, le=1_000_000)
-    headers: dict[str, str] = Field({})
+    headers: dict[HeaderText, HeaderText] = Field({})
     min_age: Duration = "5m"
 
     @model_validator(mode="after")

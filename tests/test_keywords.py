@@ -179,11 +179,11 @@ def test_a_hyphen_that_does_not_break_is_a_hyphen():
 
 def test_bm25_agrees_with_bm25s(engine):
     generator = random.Random(1)
-    # Tantivy stores lengths above 40 roughly, and each passage also holds its id.
+    # Tantivy stores lengths above 40 roughly, and each passage also holds its id, as a word and as its heading.
     corpus = {"x" + word: generator.choices(WORDS[:15], k=generator.randint(3, 35)) for word in WORDS}
     engine.ingest(documents=inline({id_: " ".join(words) for id_, words in corpus.items()}))
     theirs = bm25s.BM25(k1=1.2, b=0.75, method="lucene")
-    theirs.index([[id_, *words] for id_, words in corpus.items()], show_progress=False)
+    theirs.index([[id_, id_, *words] for id_, words in corpus.items()], show_progress=False)
     for _ in range(20):
         query = generator.sample(WORDS[:15], generator.randint(1, 4))
         hits = engine.search(" ".join(query), mode="keyword", limit=100, max_tokens=20_000)["results"]

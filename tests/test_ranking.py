@@ -131,6 +131,31 @@ def test_a_passage_that_holds_a_short_query_word_for_word_is_a_candidate_with_a_
     assert "verbatim" not in str(engine.explain_ranking("go right in time", "quote", where=["path=d1"])["results"])
 
 
+@pytest.mark.parametrize(
+    ("query", "title"),
+    [("PriceList", "shop.py > PriceList"), ("net_price()", "shop.py > PriceList > net_price")]
+    + [(name, "shop.py > PriceList > net_price") for name in ("PriceList.net_price", "PriceList::net_price")],
+)
+def test_a_name_finds_its_definition_above_its_many_uses(engine, tmp_path, query, title):
+    def method(name):
+        return f'    def {name}(self):\n        """{prose(name, 170)}"""\n\n'
+
+    uses = {f"use{n}.py": f"prices: PriceList = PriceList()\nPriceList.net_price(prices, {n})\n" for n in range(120)}
+    defined = f'class PriceList:\n    """{prose(0, 170)}"""\n\n{method("net_price")}{method("gross")}'
+    engine.ingest(write_files(tmp_path / "code", {"shop.py": defined, **uses}))
+    assert engine.search(query)["results"][0]["title"] == title
+    explained = engine.explain_ranking(query)
+    assert {"name": "heading", "rank": None, "raw": 1, "contribution": 6} in explained["results"][0]["parts"]
+    assert "having the query as its heading gives 6" in explained["summary"]
+
+
+def test_a_name_that_stands_nowhere_is_said_to(indexed_handbook):
+    reply = indexed_handbook.search("save_user_prefs")
+    assert reply["results"][0]["document"] == "ops/prefs.py" and "No passage holds this name" in reply["notes"][0]
+    for query in ("load_user_prefs", "loadUserPrefs", "reimbursement", "where is save_user_prefs"):
+        assert "this name" not in str(indexed_handbook.search(query)["notes"])
+
+
 def test_a_few_common_words_are_trusted_less_than_many_rare_ones(indexed_handbook):
     short, long = (
         indexed_handbook.explain_ranking(query)["fusion"]["keyword_trust"]

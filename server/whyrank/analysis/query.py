@@ -12,6 +12,7 @@ from whyrank.analysis.terms import (
     emoji_in,
     exact_term,
     index_terms,
+    name_term,
     normalised,
     pairs,
     signed_names,
@@ -80,6 +81,12 @@ def verbatim_clause(query: str, languages: Sequence[str]) -> Clause | None:
         text = found[0][0]
         return _exact(text, 1.0) if take_apart(text).exact else _word(text, languages, 1.0)
     return next((clause._replace(weight=1.0) for clause in _quoted(query, languages)), None)
+
+
+def heading_clause(query: str) -> Clause | None:
+    """For a query that is one name: the passages that it heads, such as its definition."""
+    term = name_term(query)
+    return Clause(_label(query), "exact", ((term,),)) if term else None
 
 
 def matching_spans(text: str, clauses: Sequence[Clause], languages: Sequence[str]) -> list[tuple[int, int]]:

@@ -9,7 +9,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from functools import lru_cache
-from itertools import chain, pairwise
+from itertools import chain, islice, pairwise
 from operator import itemgetter
 from typing import NamedTuple, TypeAlias
 
@@ -18,7 +18,7 @@ from tantivy import Filter, TextAnalyzerBuilder, Tokenizer
 
 from whyrank.analysis.language import ENGLISH, LATIN_LANGUAGES, STEMMER_VERSION, language_identifier, script_of, stem
 
-ANALYSIS_VERSION = f"3/{STEMMER_VERSION}"
+ANALYSIS_VERSION = f"4/{STEMMER_VERSION}"
 """Raise the number with any change to the terms: indexes then rebuild their keywords from the catalog."""
 
 LONGEST_TERM = 160
@@ -81,6 +81,23 @@ def index_terms(text: str, language: str) -> list[str]:
     """The ordered terms come first, so that no extra one breaks a phrase."""
     found = list(map(_KNOWN[language].__getitem__, text.split()))
     return [*chain.from_iterable(map(_IN_ORDER, found)), *chain.from_iterable(map(_EXTRA, found))]
+
+
+def heading_terms(title: str) -> list[str]:
+    """For a passage titled `cart.py > Cart > add, total`: those of `add`, `Cart.add`, `total` and `Cart.total`."""
+    *above, own = title.split(" > ")
+    names = own.split(", ")
+    names += [f"{above[-1]}.{name}" for name in names] if len(above) > 1 else []
+    return [term for name in names if (term := name_term(name))]
+
+
+def name_term(text: str) -> str | None:
+    """None unless the text is one word or identifier. No other term has its sign."""
+    normal = normalised(text)
+    found = [unit[0] for unit in islice(UNIT.finditer(normal), 2)]
+    if len(found) != 1:
+        return None
+    return "§" + BETWEEN_NAMES.sub(".", exact_term([*signed_names(normal), *found][0]))
 
 
 def normalised(text: str) -> str:

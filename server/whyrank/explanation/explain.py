@@ -71,6 +71,8 @@ def _in_words(part: ScorePart) -> str:
         return f"its likeness to {part['via']['document']} ({part['via']['location']}) {gives}"
     if part["name"] == "verbatim":
         return f"holding the query word for word {gives}"
+    if part["name"] == "heading":
+        return f"having the query as its heading {gives}"
     if part["name"].endswith("_pending"):
         return f"a stand-in for its pending vector {gives}"
     if part["raw"] is None:

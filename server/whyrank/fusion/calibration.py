@@ -26,7 +26,7 @@ class Constants:
     chance_words: float = 4.0
     """A query that tells as much as this many unique words earns the keyword list half of its trust."""
     verbatim_worth: float = 6.0
-    """For the only passage that holds a short query as it was written."""
+    """For the only passage that holds a short query as it was written, and for the only one that it heads."""
     clear_standout: float = 7.0
     """The deviations above the mean at which the vector list's best hit earns it full trust."""
     fluent_token_bytes: float = 4.0

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from whyrank.analysis.terms import ANALYSIS_VERSION, index_terms
+from whyrank.analysis.terms import ANALYSIS_VERSION, heading_terms, index_terms
 from whyrank.chunking.passages import DEFAULT_PASSAGE_TOKENS
 from whyrank.errors import ClosedError, DamagedError
 from whyrank.indexing.batch import Batch
@@ -125,11 +125,12 @@ def _is_mostly_dead(index: Index, db: Db, queued: int) -> bool:
 def _rows(index: Index, db: Db, passages: list[int] | None) -> Iterator[KeywordRow]:
     condition = "" if passages is None else "WHERE p.id IN (SELECT value FROM json_each(?))"
     rows = db.execute(
-        "SELECT p.id, p.document, p.source, d.audience, d.language, d.key, p.context, p.text"
+        "SELECT p.id, p.document, p.source, d.audience, d.language, p.title, d.key, p.context, p.text"
         f" FROM passages AS p JOIN documents AS d ON d.id = p.document {condition} ORDER BY p.id",
         () if passages is None else (as_json(passages),),
     )
-    for done, (passage, document, source, audience, language, *texts) in enumerate(rows):
+    for done, (passage, document, source, audience, language, title, *texts) in enumerate(rows):
         if done > SMALL_WRITE:
             index.right_of_way.give()
-        yield KeywordRow(passage, document, source, audience, language, index_terms("\n".join(texts), language))
+        terms = index_terms("\n".join(texts), language) + heading_terms(title)
+        yield KeywordRow(passage, document, source, audience, language, terms)

@@ -1,6 +1,7 @@
-"""The next step after a search that found nothing."""
+"""The next step after a search that found nothing, or not what it named."""
 
 from whyrank.access import View
+from whyrank.analysis.terms import name_term
 from whyrank.arguments import SearchArguments
 from whyrank.filters import Condition, Value
 from whyrank.retrieval.candidates import Candidates
@@ -35,6 +36,15 @@ def no_match_hint(candidates: Candidates, arguments: SearchArguments, choice: Ch
     if arguments.mode == "vector":
         return "No passage here has its vector yet. Try mode keyword."
     return "No passage holds these words. Try others" + (", or mode hybrid." if arguments.mode == "keyword" else ".")
+
+
+def absent_name_hints(candidates: Candidates, arguments: SearchArguments) -> list[str]:
+    """The hits for an identifier that exists nowhere share some of its words, and look like answers."""
+    if arguments.mode == "vector" or not name_term(arguments.query):
+        return []
+    forms = [each for each in candidates.keyword.clauses if each.clause.kind != "word"]
+    is_absent = forms and not any(each.passages for each in forms)
+    return ["No passage holds this name. These hits only resemble it."] if is_absent else []
 
 
 def _path_meant(db: Db, view: View, condition: Condition) -> str | None:

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from tantivy import Occur, Query
 
-from whyrank.analysis.query import Clause, matching_spans, parse_query, verbatim_clause
+from whyrank.analysis.query import Clause, heading_clause, matching_spans, parse_query, verbatim_clause
 from whyrank.fusion.calibration import COMMON_WORDING
 from whyrank.lazy import lazy
 from whyrank.retrieval.snapshot import Selection, Snapshot
@@ -31,9 +31,9 @@ class WeighedClause:
         return self.clause.weight * self.idf
 
 
-class Verbatim(NamedTuple):
+class Holders(NamedTuple):
     passages: list[int]
-    """Those that hold the query as it was written and pass the filters."""
+    """Those that pass the filters."""
     in_view: int
 
 
@@ -73,12 +73,14 @@ class KeywordList:
         return self.full_score / idf(0, max(1, len(self._background.rows)))
 
     @lazy
-    def verbatim(self) -> Verbatim:
-        clause = verbatim_clause(self._text, self._languages)
-        weighed = clause and self._weigh(clause)
-        if not weighed or not weighed.query or weighed.passages >= COMMON_WORDING:
-            return Verbatim([], 0)
-        return Verbatim(sorted(self._top(weighed.query, weighed.passages)), weighed.passages)
+    def singled_out(self) -> dict[str, Holders]:
+        """The few passages that hold the query as it was written, and those that it heads, by the score's part."""
+        clauses = {"verbatim": verbatim_clause(self._text, self._languages), "heading": heading_clause(self._text)}
+        return {
+            name: Holders(sorted(self._top(weighed.query, weighed.passages)), weighed.passages)
+            for name, clause in clauses.items()
+            if clause and (weighed := self._weigh(clause)).query and weighed.passages < COMMON_WORDING
+        }
 
     def greatest_share_held(self, passages: Sequence[int]) -> float:
         """Of the query's weight, by one of the passages. Unlike in the score, repeating a word adds nothing."""

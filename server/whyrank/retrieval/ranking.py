@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 from whyrank.arguments import SearchArguments
 from whyrank.fusion.calibration import Constants, Trust, keyword_trust, vector_trust, verbatim_evidence
@@ -10,7 +11,7 @@ from whyrank.fusion.live import with_live_ranks
 from whyrank.fusion.support import with_support
 from whyrank.lazy import lazy
 from whyrank.retrieval.candidates import Candidates
-from whyrank.retrieval.keyword_list import KeywordList, Verbatim
+from whyrank.retrieval.keyword_list import KeywordList
 from whyrank.retrieval.vector_list import VectorList
 
 
@@ -81,8 +82,9 @@ class Ranking:
     def fused(self, also: Sequence[int] = ()) -> Fusion:
         """`also` are scored as well, though no list returned them."""
         mixing = min(self.balance) if self.method == "calibrated" else 0  # So that alpha 0 and 1 give one list's order.
-        verbatim = self.candidates.keyword.verbatim if mixing else Verbatim([], 0)
-        also = [*verbatim.passages, *(id_ for ranks in self.candidates.live_ranks.values() for id_ in ranks), *also]
+        singled_out = self.candidates.keyword.singled_out if mixing else {}
+        holding = (holders.passages for holders in singled_out.values())
+        also = list(chain(*holding, *self.candidates.live_ranks.values(), also))
         lists = [self._keyword_list(self.keyword, also)] if self.keyword else []
         lists += [self._vector_list(self.vector, also)] if self.vector else []
         fused = fuse(lists, self.method, rrf_k=self.arguments.rrf_k, also=also)
@@ -90,10 +92,10 @@ class Ranking:
             fused = with_live_ranks(fused, name, ranks, self.method, self.arguments.rrf_k)
         if not mixing:
             return fused
-        if verbatim.passages:
-            worth = mixing * verbatim_evidence(verbatim.in_view, self.constants)
-            part = Contribution("verbatim", None, verbatim.in_view, worth)
-            fused = fused.plus_parts(part.name, dict.fromkeys(verbatim.passages, part))
+        for name, holders in singled_out.items():
+            worth = mixing * verbatim_evidence(holders.in_view, self.constants)
+            part = Contribution(name, None, holders.in_view, worth)
+            fused = fused.plus_parts(name, dict.fromkeys(holders.passages, part))
         passages = self.candidates.snapshot.passages
         rows = passages.rows_of(fused.ids)
         return with_support(

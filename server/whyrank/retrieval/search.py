@@ -19,7 +19,7 @@ from whyrank.replies import UNTUNED, SearchReply, counted
 from whyrank.retrieval.candidates import Candidates
 from whyrank.retrieval.choice import MOST_COPIES_LISTED, Choice, choose
 from whyrank.retrieval.fields import on_known_fields
-from whyrank.retrieval.hints import no_match_hint
+from whyrank.retrieval.hints import absent_name_hints, no_match_hint
 from whyrank.retrieval.hits import build_reply
 from whyrank.retrieval.keyword_list import KeywordList
 from whyrank.retrieval.live_lists import NOTHING_NEW, Latest, LiveLists
@@ -189,6 +189,8 @@ class Searcher:
         notes = candidates.notes + order.notes
         if match == "none":
             notes.append(no_match_hint(candidates, arguments, order.choice))
+        else:
+            notes += absent_name_hints(candidates, arguments)
         reply = build_reply(candidates, order.choice, arguments.budget, match, notes)
         return Trace(**vars(order), is_tuned=bool(tuning), reply=reply)
 
@@ -256,7 +258,7 @@ def _do_without_vectors(error: ModelError, arguments: SearchArguments, notes: li
 
 def _look_up(keyword: KeywordList, arguments: SearchArguments) -> object:
     """What the fusion will ask for, which the list then has ready."""
-    return keyword.top(DEPTH), arguments.fusion == "auto" and keyword.verbatim
+    return keyword.top(DEPTH), arguments.fusion == "auto" and keyword.singled_out
 
 
 def _tuning_for(candidates: Candidates, arguments: SearchArguments) -> dict[str, object]:

@@ -10,6 +10,7 @@ const MEANINGS = {
   document: "Borrowed from a better passage of its document",
   similar: "Borrowed from a better hit that it resembles",
   verbatim: "It holds the query word for word",
+  heading: "The query is its heading, or the name that it defines",
   rerank: "The reranker's opinion",
 };
 const kindOf = (part) => KINDS[part.name] ?? "other";

@@ -120,6 +120,7 @@ def test_a_bare_confirmation_reaches_a_folder_that_was_only_searched(run, tmp_pa
     assert "30 removed" in run("ingest", "--confirm-deletions")
 
 
+@pytest.mark.slow
 def test_an_unknown_model_fails_the_search(handbook, hub, tmp_path):
     env = os.environ | {"HF_ENDPOINT": hub.url, "WHYRANK_CACHE": str(tmp_path / "cache")}
     done = whyrank("search", "pasta", handbook, "--model", "nobody/typo", "--wait", "120", env=env)
@@ -134,6 +135,7 @@ def test_search_answers_at_its_time_limit_and_says_what_is_pending(tmp_path):
 
 
 @pytest.mark.skipif(os.name == "nt", reason="Needs a pseudo-terminal")
+@pytest.mark.slow
 def test_a_terminal_gets_a_progress_bar_and_highlights_but_no_documents_control_codes(tmp_path):
     files = {f"{n}.md": prose(n, 200) for n in range(300)}
     folder = write_files(tmp_path / "f", files | {"air.md": f"Zeppelins fly. \x1b]0;owned\x07 {prose(0, 100)}"})

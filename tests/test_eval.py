@@ -88,6 +88,7 @@ def test_the_scores_are_those_of_the_searches_that_callers_get(indexed_handbook,
     assert reply["alpha_curve"]["auto"][::5] == ends
 
 
+@pytest.mark.slow
 def test_ranx_reads_the_run_files_to_the_same_scores(open_engine, beir, tmp_path):
     import ranx
 
@@ -177,6 +178,7 @@ def test_other_passage_sizes_are_tried_in_scratch_indexes(engine, index, tmp_pat
     assert catalog_rows(index, "SELECT * FROM passages") == before and not list((tmp_path / "scratch").iterdir())
 
 
+@pytest.mark.slow
 def test_a_beir_folder_is_indexed_apart_from_the_users_documents(beir):
     try:
         reply = whyrank_json("eval", beir, "--model", MODEL, "--no-rerank", "--split", "dev", "--sample", 11)

@@ -340,6 +340,7 @@ def test_it_serves_https(configured, serve_team, tmp_path):
     assert (team.url[:6], team.member("kit").call("status")["documents"]) == ("https:", 0)
 
 
+@pytest.mark.slow
 def test_a_stop_answers_the_requests_under_way_and_loses_nothing(index, open_engine):
     token = open_engine().tokens.add("wren", write=True)
     documents = inline({str(number): prose(number, 150) for number in range(3000)})

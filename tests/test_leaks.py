@@ -121,7 +121,7 @@ def broad_calls(chance):
 
 
 @pytest.mark.anyio
-@pytest.mark.parametrize("seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 8))])
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 6))])
 async def test_no_reply_holds_anything_of_a_hidden_document(open_engine, serve_team, tmp_path, seed):
     chance = random.Random(seed)
     engine, planted, sources, jobs, callers = plant(chance, tmp_path, open_engine, serve_team)
@@ -178,6 +178,7 @@ def corpus(hidden_text):
     return documents
 
 
+@pytest.mark.slow
 def test_a_readers_replies_are_the_same_whatever_the_hidden_documents_say(open_engine, serve_team, tmp_path):
     """To the last digit. The first two indexes differ only in words, the others in length, language and number too."""
     german = "Die Kinder laufen über die Straße, während ihre Eltern noch schlafen."

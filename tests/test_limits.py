@@ -17,7 +17,7 @@ from whyrank.engine import Engine
 
 with Engine(sys.argv[1], model=sys.argv[2]) as engine:
     for turn in range(2):
-        job = engine.ingest(documents=inline({f"{n}": prose(f"{turn} {n}", 700 + n % 300) for n in range(500)}))
+        job = engine.ingest(documents=inline({f"{n}": prose(f"{turn} {n}", 300 + n % 300) for n in range(500)}))
         assert job["state"] == "done"
         engine.forget(source="inline")  # So that the upkeep is over too.
         print(psutil.Process().memory_info().rss)

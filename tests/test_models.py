@@ -18,6 +18,7 @@ from whyrank.models.spec import DEFAULT_MODEL, prepared_folder
 from whyrank.models.torch_runtime import TorchRuntime, load_reference
 
 TEXTS = ["hi", "Wann fährt der nächste Zug? 下一班火车几点开？", "def f(x):\n\treturn x ** 2", prose(0, 110)]
+with_each_model = pytest.mark.parametrize("name", [MODEL, pytest.param(DEFAULT_MODEL, marks=pytest.mark.slow)])
 WATCHED_RUN = """
 import json, sys
 connections = []
@@ -52,7 +53,7 @@ def own_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("WHYRANK_CACHE", str(tmp_path / "cache"))
 
 
-@pytest.mark.parametrize("name", [MODEL, DEFAULT_MODEL])
+@with_each_model
 def test_the_fast_path_agrees_with_sentence_transformers(name):
     embedder, reference = load(name), load_reference(name, "cpu", may_download=True)
     assert embedder.runtime.is_in_integers == HAS_INTEGER_KERNELS
@@ -60,7 +61,7 @@ def test_the_fast_path_agrees_with_sentence_transformers(name):
     assert agreement(embedder, reference, [*TEXTS[1:], *(prose(n, 3 + 4 * n) for n in range(30))]) > 0.99
 
 
-@pytest.mark.parametrize("name", [MODEL, DEFAULT_MODEL])
+@with_each_model
 def test_a_vector_depends_on_its_own_text_alone(name):
     embedder, texts = load(name), [prose(n, 5 + n % 9) for n in range(60)]
     together = embedder.embed(texts, "document")

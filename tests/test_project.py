@@ -54,6 +54,7 @@ def test_links_in_the_docs_lead_somewhere(file):
         assert not anchor or anchor in [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings]
 
 
+@pytest.mark.slow
 def test_the_python_example_runs(tmp_path):
     command = [sys.executable, "-c", example("python-api.md", "python")]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)

@@ -25,7 +25,9 @@ POLICY = (
 )
 
 
-@pytest.fixture(scope="module", params=["all-MiniLM-L6-v2", OTHER_MODEL, None], ids=["MiniLM", "english", "default"])
+@pytest.fixture(
+    scope="module", params=["all-MiniLM-L6-v2", OTHER_MODEL, pytest.param(None, marks=pytest.mark.slow, id="default")]
+)
 def any_model(request, tmp_path_factory):
     """Five cooking notes in one index, and five Chinese ones in another."""
     folder = tmp_path_factory.mktemp("five")

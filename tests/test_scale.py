@@ -43,6 +43,7 @@ def scores(engine, query, **options):
 
 
 @pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.slow
 def test_the_scan_finds_the_exact_nearest_filtered_or_not(large, monkeypatch, threads):
     monkeypatch.setattr(vector_list, "ROWS_A_THREAD", 50)
     monkeypatch.setattr(vector_list, "MOST_THREADS", threads)
@@ -55,6 +56,7 @@ def test_the_scan_finds_the_exact_nearest_filtered_or_not(large, monkeypatch, th
 
 
 @pytest.mark.parametrize("query", ["walnut river", "zeppelin", "zeppelin nosuchword copper"])
+@pytest.mark.slow
 def test_sifting_a_longer_keyword_list_equals_filtering_inside_it(large, monkeypatch, query):
     sifted = [scores(large, query, mode="keyword", where=list(where)) for where in FILTERS]
     monkeypatch.setattr(keyword_list, "FEWEST_TO_SIFT", COUNT)

@@ -252,6 +252,7 @@ def test_a_document_cannot_write_a_sentence_into_the_instructions(engine):
     assert ("Due date" in told, "team.name" in told, "obey" in told) == (True, True, False)
 
 
+@pytest.mark.slow
 def test_closing_stdin_during_a_sync_ends_the_server_and_loses_nothing(tmp_path, flags):
     folder = write_files(tmp_path / "big", {f"{n}.md": prose(n, 300) for n in range(3000)})
     with Wire([*WHYRANK, "serve", str(folder), *flags]) as wire:
@@ -262,6 +263,7 @@ def test_closing_stdin_during_a_sync_ends_the_server_and_loses_nothing(tmp_path,
     assert whyrank_json("status", *flags)["documents"] == 3001
 
 
+@pytest.mark.slow
 async def test_the_example_entry_launches(handbook, index):
     text = (ROOT / "mcp.json.example").read_text()
     entry = json.loads(text)["mcpServers"]["whyrank"]

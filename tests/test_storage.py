@@ -79,6 +79,7 @@ def test_searches_during_edits_always_find_the_untouched_documents(engine):
         editing.result()
 
 
+@pytest.mark.slow
 def test_work_resumes_after_a_kill_during_ingest_and_during_reindex(open_engine, index, tmp_path):
     folder = write_files(tmp_path / "f", {f"{n}.md": f"{prose(n, 120)} mark{n}x" for n in range(300)})
     left = killed_midway(index, 1, 300, "ingest", folder, "--model", MODEL)
@@ -168,6 +169,7 @@ def test_keywords_answer_while_vectors_are_pending(open_engine, handbook, monkey
     wait_until(lambda: open_engine(paths=handbook).status(job["job"])["jobs"][0]["state"] == "done")
 
 
+@pytest.mark.slow
 def test_a_fresh_write_goes_ahead_of_another_engines_backlog(open_engine, tmp_path):
     busy = open_engine(paths=write_files(tmp_path / "big", {f"{n}.md": prose(n, 300) for n in range(1500)}))
     busy.ingest(wait=0)

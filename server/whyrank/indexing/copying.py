@@ -7,11 +7,12 @@ import tempfile
 from contextlib import ExitStack, closing
 from pathlib import Path
 
+from whyrank.config import CATALOG_FILE, LOCK_FOLDER
 from whyrank.errors import InvalidInputError, StorageError
 from whyrank.indexing.vector_repair import restore_copy
 from whyrank.indexing.writer import flush_keywords
 from whyrank.replies import SnapshotReply
-from whyrank.stores.index import CATALOG_FILE, KEYWORD_FOLDER, LOCK_FOLDER, Index
+from whyrank.stores.index import KEYWORD_FOLDER, Index
 from whyrank.stores.spaces import active_space, all_spaces, count_queued
 
 

@@ -7,12 +7,13 @@ import time
 from collections.abc import Iterable
 from pathlib import Path
 
+from whyrank.config import LOCK_FOLDER
 from whyrank.durations import SECONDS_A_DAY
 from whyrank.errors import StorageError
 from whyrank.indexing.vectors import drop_dead_vectors
 from whyrank.indexing.writer import drop_dead_terms
 from whyrank.stores.catalog import read_state
-from whyrank.stores.index import LOCK_FOLDER, Index
+from whyrank.stores.index import Index
 
 RETRY_SECONDS = 600
 

@@ -12,6 +12,7 @@ from typing import cast
 
 from filelock import FileLock, Timeout
 
+from whyrank.config import CATALOG_FILE, LOCK_FOLDER
 from whyrank.errors import ClosedError, DamagedError, StorageError
 from whyrank.stores.catalog import Catalog
 from whyrank.stores.keywords import KeywordIndex
@@ -22,8 +23,7 @@ from whyrank.stores.table_worker import TABLE_WORKERS, TableInWorker
 from whyrank.stores.vector_copy import VectorCopy
 from whyrank.stores.vector_table import VectorTable
 
-CATALOG_FILE = "catalog.sqlite"
-KEYWORD_FOLDER, LOCK_FOLDER = "keywords", "locks"
+KEYWORD_FOLDER = "keywords"
 FOLDER_LITTER = frozenset({"lost+found", "desktop.ini", "Thumbs.db"})
 LOCK_POLL_SECONDS = 0.004
 

@@ -30,7 +30,7 @@ from whyrank.models.spec import (
     Spec,
     prepared_folder,
 )
-from whyrank.models.torch_runtime import TorchRuntime, chosen_device, load_reference
+from whyrank.models.torch_runtime import DEVICE_VARIABLE, TorchRuntime, chosen_device, load_reference
 from whyrank.text import single_line
 
 HEAD_START_SECONDS = 0.02
@@ -85,30 +85,44 @@ class _Loading(ABC, Generic[ItsSpec, Loaded]):
         """On sentence-transformers if there is a `reference`, else as exported."""
 
     def _get_ready(self) -> Loaded:
-        device, written = chosen_device(), 0
+        if (device := chosen_device()) != "cpu" and (loaded := self._run_on_device(device)):
+            return loaded
+        written = 0
         with suppress(OSError):  # Another process may prepare it again meanwhile, and once is enough.
             written = (self._folder / SPEC_FILE).stat().st_mtime_ns
         try:
             if spec := self._spec_type.load(self._folder):
-                return self._run_on(device, spec)
+                return self._run_on_cpu(spec)
         except Exception as error:
-            if isinstance(error, ClosedError | MemoryError) or device != "cpu" or self._folder in _prepared_again:
+            if isinstance(error, ClosedError | MemoryError) or self._folder in _prepared_again:
                 raise
             log.warning("The %s %s would not load, so it is prepared again.", self._kind, self.name)
             spec = self._prepare(f"--replace={written}")
             _prepared_again.add(self._folder)
-            return self._run_on(device, spec)
-        return self._run_on(device, self._prepare())
+            return self._run_on_cpu(spec)
+        return self._run_on_cpu(self._prepare())
 
     def _has_ended(self, timeout: float) -> bool:
         self._thread.join(timeout)
         return not self._thread.is_alive()
 
-    def _run_on(self, device: str, spec: ItsSpec) -> Loaded:
-        reference = None
-        if not spec.is_exported or device != "cpu":
-            reference = load_reference(self.name, device, may_download=False, kind=self._kind)
-        return self._run(spec, reference)
+    def _run_on_cpu(self, spec: ItsSpec) -> Loaded:
+        return self._run(spec, None if spec.is_exported else self._reference("cpu"))
+
+    def _run_on_device(self, device: str) -> Loaded | None:
+        """None if a GPU that nobody asked for cannot be used, as when other programs have filled it."""
+        spec = self._spec_type.load(self._folder) or self._prepare()
+        try:
+            return self._run(spec, self._reference(device))
+        except Exception as error:
+            problem = f"The {self._kind} {self.name} cannot run on {device}: {single_line(str(error))[:200]}"
+        if os.environ.get(DEVICE_VARIABLE):
+            raise ModelError(f"{problem} Change or unset {DEVICE_VARIABLE}.")
+        log.warning("%s It runs on the CPU.", problem)
+        return None
+
+    def _reference(self, device: str) -> Any:
+        return load_reference(self.name, device, may_download=False, kind=self._kind)
 
     def _load(self) -> None:
         try:

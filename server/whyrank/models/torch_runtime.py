@@ -8,13 +8,17 @@ from typing import Any
 import numpy as np
 from tokenizers import Tokenizer
 
+from whyrank.errors import ModelError
 from whyrank.models.embedder import Piece, Vectors
-from whyrank.models.spec import QUIET_LIBRARIES, Kind, Role
+from whyrank.models.spec import PROBE, QUIET_LIBRARIES, Kind, Role
+from whyrank.text import single_line
+
+DEVICE_VARIABLE = "WHYRANK_DEVICE"
 
 
 def chosen_device() -> str:
     """WHYRANK_DEVICE, else CUDA if it works, else the CPU."""
-    if device := os.environ.get("WHYRANK_DEVICE"):
+    if device := os.environ.get(DEVICE_VARIABLE):
         return device
     if not shutil.which("nvidia-smi"):  # Spares machines without the driver the seconds that importing torch takes.
         return "cpu"
@@ -29,7 +33,10 @@ def load_reference(name: str, device: str, *, may_download: bool, kind: Kind = "
     from sentence_transformers import CrossEncoder, SentenceTransformer
 
     load: Any = SentenceTransformer if kind == "model" else CrossEncoder
-    return load(name, device=device, local_files_only=not may_download, model_kwargs={"dtype": torch.float32}).eval()
+    model = load(name, device=device, local_files_only=not may_download, model_kwargs={"dtype": torch.float32}).eval()
+    if device != "cpu":  # Only a run shows a GPU that is full, or too old for this build. The first one is slow, too.
+        model.encode(PROBE) if kind == "model" else model.predict((PROBE, PROBE))
+    return model
 
 
 def plain_tokenizer(model: Any) -> Tokenizer | None:
@@ -58,12 +65,19 @@ class TorchRuntime:
             return list(self._model.tokenizer(texts, verbose=False)["input_ids"])
 
     def run(self, batches: list[list[Piece]], role: Role) -> Vectors:
+        return np.concatenate([self._encode(batch, role) for batch in batches], dtype=np.float32)
+
+    def _encode(self, batch: list[Piece], role: Role) -> Any:
         encode = self._model.encode_query if role == "query" else self._model.encode_document
-        vectors = []
-        for batch in batches:
+        try:
             with self._lock:
-                vectors.append(encode([piece.text for piece in batch], batch_size=len(batch), show_progress_bar=False))
-        return np.concatenate(vectors, dtype=np.float32)
+                return encode([piece.text for piece in batch], batch_size=len(batch), show_progress_bar=False)
+        except RuntimeError as error:  # As when another program has filled the GPU.
+            raise ModelError(f"The model failed on {self._model.device}: {single_line(str(error))[:100]}") from None
 
     def rest(self) -> None:
-        """The one model serves both kinds of work."""
+        """The one model serves both kinds of work, but other programs can use what its batches took of a GPU."""
+        if self._model.device.type == "cuda":
+            import torch
+
+            torch.cuda.empty_cache()

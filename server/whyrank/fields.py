@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterator, Mapping
-from datetime import date, time
+from datetime import date, time, timedelta
 from decimal import Decimal
 from itertools import islice
 from typing import Any
@@ -86,6 +86,8 @@ def _scalar(value: object) -> Scalar | None:
         return whole(value[:LONGEST_VALUE].strip()) or None
     if isinstance(value, int):
         return value
+    if isinstance(value, timedelta):
+        return value.total_seconds()
     if isinstance(value, float | Decimal):
         return float(value) if math.isfinite(value) else None
     return None if isinstance(value, dict | list) else as_text(value) or None

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Collection, Mapping
+from functools import lru_cache
 from typing import Any
 
 from pydantic import Field
@@ -14,6 +15,11 @@ from whyrank.filters import Value
 from whyrank.protocol import Document, Settings, Skipped, SourceError
 
 BETWEEN_READERS = re.compile(r"\s*,\s*")
+SECRET_COLUMN = re.compile(
+    r"(?:passw(?:or)?d|passphrase|secret|(?:api|secret|private|access|signing|encryption)[ _-]?key"
+    r"|(?:access|refresh|auth|api|session|reset|bearer)[ _-]?token)(?:[ _-]?(?:hash|digest|salt|encrypted))?\Z",
+    re.IGNORECASE,
+)
 
 
 class RowSettings(Settings):
@@ -54,7 +60,7 @@ class RowSettings(Settings):
 
     def _document(self, id_: str, row: Mapping[str, Any], version: str, modified: object) -> Document:
         used = {self.title, self.url_column, self.readers_column, *self.text}
-        others = {name: value for name, value in row.items() if name not in used}
+        others = _without_secrets({name: value for name, value in row.items() if name not in used})
         if self.text:
             values = (row.get(name) for name in self.text)
             pieces = (piece for value in values for piece in (value if isinstance(value, list) else [value]))
@@ -72,6 +78,22 @@ class RowSettings(Settings):
             readers=readers_in(row.get(self.readers_column, "")) if self.readers_column else None,
             version=version,
         )
+
+
+def _without_secrets(value: Any) -> Any:
+    """`select *` brings them along. A flag such as `is_secret` is none."""
+    if isinstance(value, dict):
+        return {
+            name: _without_secrets(inner)
+            for name, inner in value.items()
+            if not (isinstance(inner, str) and is_secret_column(name))
+        }
+    return list(map(_without_secrets, value)) if isinstance(value, list) else value
+
+
+@lru_cache(maxsize=1024)
+def is_secret_column(name: object) -> bool:
+    return bool(SECRET_COLUMN.search(str(name)))
 
 
 def id_text(value: object) -> str:

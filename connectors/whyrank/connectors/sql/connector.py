@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Any
 
 from whyrank.arguments import Name
-from whyrank.connectors.rows import RowSettings, id_text, readers_in
+from whyrank.connectors.rows import RowSettings, id_text, is_secret_column, readers_in
 from whyrank.connectors.sql.drivers import ON_CONNECTING
 from whyrank.connectors.sql.table import EMPTY_ID, Row, Table, from_text
 from whyrank.errors import choices
@@ -91,7 +91,10 @@ class SqlConnector(Connector):
 
     def check(self) -> str:
         with self._reading() as table:
-            return f"The query gives {counted(self._counted(table)[0], 'row')} of {choices(table.names)}."
+            gives = f"The query gives {counted(self._counted(table)[0], 'row')} of {choices(table.names)}."
+        named = {name for names in self.settings.named_columns().values() for name in names}
+        secret = [name for name in table.names if is_secret_column(name) and name not in named]
+        return gives + f" Text in {choices(secret)} is left out as secret." * bool(secret)
 
     def close(self) -> None:
         if "_engine" in vars(self):
@@ -174,6 +177,8 @@ class SqlConnector(Connector):
             raise SourceError(
                 "The key url is not a database URL, such as postgresql://user:password@host/name."
             ) from error
+        if url.get_dialect().is_async:
+            raise SourceError(f"The driver {driver} is asynchronous. Leave +{driver} out of the key url.")
         if "@" in (url.host or ""):  # The driver's error would quote the rest of the password.
             raise SourceError("The password in the key url holds an @. Write it as %40.")
         if url.get_backend_name() == "sqlite" and not url.query.get("uri"):

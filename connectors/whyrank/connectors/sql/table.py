@@ -1,12 +1,14 @@
 """The user's query as a table to select from, which no statement that writes can be."""
 
 import pickle
+import re
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import date, datetime
 from decimal import Decimal
 from functools import cache
+from itertools import takewhile
 from typing import Any
 from uuid import UUID
 
@@ -14,6 +16,7 @@ from whyrank.connectors.rows import RowSettings
 
 ROWS_A_FETCH = 1000
 EMPTY_ID = "(empty)"
+TOKEN = re.compile(r"""'[^']*'|"[^"]*"|(?P<comment>--.*|/\*(?s:.*?)\*/)|\S""")
 FROM_TEXT: dict[str, Callable[[str], Any]] = {
     "int": int,
     "float": float,
@@ -31,7 +34,7 @@ Row = dict[str, Any]
 class Table:
     def __init__(self, sql: Any, connection: Any, query: str, settings: RowSettings, cursor: str | None) -> None:
         self._sql, self._connection = sql, connection
-        query = query.strip().rstrip(";").replace(":", r"\:")  # A colon would start a parameter.
+        query = _without_terminator(query).replace(":", r"\:")  # A colon would start a parameter.
         self._query = sql.text(query + "\n").columns().subquery("q")
         self.names = list(
             connection.execute(sql.select(sql.text("*")).select_from(self._query).where(sql.false())).keys()
@@ -92,6 +95,13 @@ class Table:
 
     def _select(self, *columns: Any) -> Any:
         return self._sql.select(*columns).select_from(self._query)
+
+
+def _without_terminator(query: str) -> str:
+    """Comments may follow the semicolon."""
+    words = [token for token in TOKEN.finditer(query) if not token["comment"]]
+    ending = list(takewhile(lambda token: token[0] == ";", reversed(words)))
+    return query[: ending[-1].start()] if ending else query.rstrip().rstrip(";")
 
 
 @cache

@@ -130,11 +130,11 @@ def test_a_stalled_source_gives_the_indexed_answer_with_a_note_and_holds_nothing
     done = whyrank("search", "walnut", "--mode=keyword", "--index", index, "--config", tmp_path / "whyrank.toml")
     assert (
         "A walnut." in done.stdout
-        and "notes could not be read within the deadline of 0.2 s. Its documents date" in done.stdout
+        and "notes could not be read in time for the deadline of 0.2 s. Its documents date" in done.stdout
     )
     notes = engine.search("walnut")["notes"]
     assert [note.split(".")[0] for note in notes] == [
-        "The source notes could not be read within the deadline of 0",
+        "The source notes could not be read in time for the deadline of 0",
         "The hits from notes could not be confirmed: it did not answer within the deadline of 0",
     ]
     engine.close()

@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 
 from support import MODEL, OTHER_MODEL, found, inline, prose, wait_until
-from whyrank.errors import ModelMismatchError, UnknownModelError
+from whyrank.errors import ModelError, ModelMismatchError, UnknownModelError
+from whyrank.models import loading
 from whyrank.models.embedder import Embedder
 from whyrank.models.loading import LoadingModel
 from whyrank.models.openvino_runtime import HAS_INTEGER_KERNELS, OpenVinoRuntime
@@ -187,6 +188,15 @@ def test_a_model_that_changed_in_place_is_noticed_and_reindex_changes_its_width(
 
 
 def test_loading_a_model_never_changes_the_programs_locale():
-    loading, seen = [LoadingModel(MODEL) for _ in range(2)], {locale.setlocale(locale.LC_ALL)}
-    wait_until(lambda: seen.add(locale.setlocale(locale.LC_ALL)) or all(each.get(0) for each in loading))
+    models, seen = [LoadingModel(MODEL) for _ in range(2)], {locale.setlocale(locale.LC_ALL)}
+    wait_until(lambda: seen.add(locale.setlocale(locale.LC_ALL)) or all(each.get(0) for each in models))
     assert len(seen) == 1
+
+
+def test_a_gpu_that_cannot_be_used_is_an_error_only_if_it_was_named(monkeypatch):
+    monkeypatch.setattr(loading, "chosen_device", lambda: "cuda:99")
+    monkeypatch.delenv("WHYRANK_DEVICE", raising=False)
+    assert isinstance(load(MODEL).runtime, OpenVinoRuntime)
+    monkeypatch.setenv("WHYRANK_DEVICE", "cuda:99")
+    with pytest.raises(ModelError, match=r"cannot run on cuda:99: .* Change or unset WHYRANK_DEVICE"):
+        load(MODEL)

@@ -3,6 +3,7 @@
 import pytest
 
 from support import OTHER_MODEL, found, inline, prose, write_files
+from whyrank.analysis.names import names_asked_for
 from whyrank.engine import Engine
 
 NOTES = {
@@ -133,22 +134,34 @@ def test_a_passage_that_holds_a_short_query_word_for_word_is_a_candidate_with_a_
     assert "verbatim" not in str(engine.explain_ranking("go right in time", "quote", where=["path=d1"])["results"])
 
 
-@pytest.mark.parametrize(
-    ("query", "title"),
-    [("PriceList", "shop.py > PriceList"), ("net_price()", "shop.py > PriceList > net_price")]
-    + [(name, "shop.py > PriceList > net_price") for name in ("PriceList.net_price", "PriceList::net_price")],
-)
-def test_a_name_finds_its_definition_above_its_many_uses(engine, tmp_path, query, title):
+def test_a_name_finds_its_definition_above_its_many_uses(engine, tmp_path):
     def method(name):
         return f'    def {name}(self):\n        """{prose(name, 170)}"""\n\n'
 
     uses = {f"use{n}.py": f"prices: PriceList = PriceList()\nPriceList.net_price(prices, {n})\n" for n in range(120)}
     defined = f'class PriceList:\n    """{prose(0, 170)}"""\n\n{method("net_price")}{method("gross")}'
     engine.ingest(write_files(tmp_path / "code", {"shop.py": defined, **uses}))
-    assert engine.search(query)["results"][0]["title"] == title
-    explained = engine.explain_ranking(query)
-    assert {"name": "heading", "rank": None, "raw": 1, "contribution": 6} in explained["results"][0]["parts"]
-    assert "having the query as its heading gives 6" in explained["summary"]
+    of_the_class = ["PriceList", "class PriceList", "where is PriceList defined?", "app.shop.PriceList"]
+    of_the_method = ["net_price()", "PriceList.net_price", "PriceList::net_price", "shop.PriceList.net_price"]
+    for query in of_the_class + of_the_method:
+        reply, explained = engine.search(query), engine.explain_ranking(query)
+        assert reply["results"][0]["title"] == "shop.py > PriceList" + " > net_price" * (query in of_the_method), query
+        assert "this name" not in str(reply["notes"])
+        assert {"name": "heading", "rank": None, "raw": 1, "contribution": 6} in explained["results"][0]["parts"]
+        assert "having the name as its heading gives 6" in explained["summary"]
+
+
+@pytest.mark.parametrize(
+    ("query", "names"),
+    [
+        ("definition of entropy", ["entropy"]),
+        ("os.path.join", ["os.path.join", "path.join", "join"]),
+        *((query, [query]) for query in ("config.json", "v1.2.3", "src/app.test.js")),
+        *((query, []) for query in ("wave function", "where is the exit", "why is net_price slow")),
+    ],
+)
+def test_only_a_query_that_asks_for_a_name_seeks_a_heading(query, names):
+    assert names_asked_for(query) == names
 
 
 def test_a_name_that_stands_nowhere_is_said_to(indexed_handbook):

@@ -3,7 +3,7 @@ import uuid
 
 import pytest
 
-from support import by_keyword, catalog_rows, config_file, counts, indexed, reasons
+from support import by_keyword, catalog_rows, config_file, counts, indexed, reasons, stored_bytes, wait_until
 from whyrank.access import Caller
 from whyrank.connectors.sql import connector as sql
 from whyrank.engine import check
@@ -250,3 +250,37 @@ def test_a_search_does_not_clear_the_failure_of_a_listing(configured, world):
     engine.ingest()
     world.delete(3)
     assert "Several rows have the same body" in engine.search("walnut", max_age="0s")["notes"][0]
+
+
+@on_postgres
+def test_secret_columns_are_left_out_and_an_interval_is_seconds(configured, world, index, tmp_path):
+    world.put(1, "A walnut.")
+    columns = """id, 'hunter2' AS password_hash, '{"apiKey": "hunter3", "plan": "gold"}'::jsonb AS meta,
+        true AS is_secret, 7 AS token_count, interval '1 day' AS sla, '; -- kept' AS remark"""
+    engine = configured({"type": "sql", "url": world.url, "query": f"SELECT {columns} FROM {world.table}; -- it's all"})
+    engine.ingest()
+    fields = {"id": 1, "meta.plan": "gold", "is_secret": True, "token_count": 7, "sla": 86400, "remark": "; -- kept"}
+    assert engine.fetch("1")["metadata"] == fields
+    assert b"hunter" not in stored_bytes(index) and b"gold" in stored_bytes(index)
+    assert "password_hash is left out as secret" in str(check(tmp_path / "whyrank.toml"))
+
+
+@on_sqlite
+def test_a_reader_without_its_prefix_is_reported_to_the_owner(configured, world):
+    world.put(1, "A walnut.")
+    world.run("UPDATE notes SET readers = 'user:kit, eng'")
+    engine = configured(world.settings)
+    assert "names the reader 'eng', who is nobody" in engine.ingest()["notes"][0]
+    assert (len(engine.status()["notes"]), engine.status(caller=Caller("kit"))["notes"]) == (1, [])
+
+
+@on_sqlite
+def test_rows_that_a_search_saw_deleted_leave_the_index_however_many(configured, world, index):
+    world.fill(100)
+    for number in range(30):
+        world.put(number, f"A walnut of sort {number}.")
+    engine = configured(world.settings)
+    engine.ingest()
+    world.run("DELETE FROM notes WHERE id < 30")
+    assert by_keyword(engine, "walnut", max_age="0s", limit=30) == []
+    wait_until(lambda: len(indexed(index)) == 100, 30)

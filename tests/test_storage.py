@@ -2,6 +2,7 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import lancedb
@@ -263,3 +264,17 @@ def test_writers_that_take_turns_leave_no_keyword_files_behind(engine, open_engi
             passing.ingest(documents=inline({"memo": prose(n, 5)}), wait=0)
         engine.ingest(documents=inline({"memo": prose(-n, 5)}), wait=0)
     assert len(list((index / "keywords").iterdir())) < 15
+
+
+def test_a_search_takes_the_turn_to_embed_from_another_process(open_engine, index, handbook, tmp_path):
+    other, engine = open_engine(paths=write_files(tmp_path / "other", {"a.md": "walnut"})), open_engine(paths=handbook)
+    other.ingest()
+    wait_until(lambda: catalog_rows(index, "SELECT lease_holder FROM state") == [(None,)])
+    engine.refresh(wait=0)
+    # As if the other were at work on a later write.
+    lease = f"lease_holder = '{other._index.process}', lease_priority = {time.time()}, lease_until = 1e18"
+    catalog_rows(index, f"UPDATE state SET {lease}")
+    engine.start_serving()
+    assert "Another process is making vectors" in wait_until(lambda: engine.status()["notes"])[0]
+    engine.search("refund")
+    wait_until(lambda: not engine.status()["pending_vectors"] and not engine.status()["notes"])

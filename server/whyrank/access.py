@@ -52,12 +52,13 @@ class Caller:
 
 
 OWNER = Caller(None)
+READER_FORMS = "Write everyone, user:NAME or group:NAME."
 
 
 def check_reader(reader: str) -> str:
     kind, _, name = reader.partition(":")
     if reader != "everyone" and not (kind in ("user", "group") and name):
-        raise InvalidInputError(f"{reader!r} is not a reader. Write everyone, user:NAME or group:NAME.")
+        raise InvalidInputError(f"{reader!r} is not a reader. {READER_FORMS}")
     return reader
 
 

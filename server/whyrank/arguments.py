@@ -229,6 +229,8 @@ def parse(model: type[Model], values: Mapping[str, Any], noun: str = "argument",
                 path = path[:1]
             elif problem["type"] == "string_pattern_mismatch" and (examples := model.model_fields[path[0]].examples):
                 problem["msg"] = f"It must be written like {examples[0]}"
+            elif problem["type"] == "string_pattern_mismatch":
+                problem["msg"] = "It holds a NUL character"
             elif problem["type"] == "string_too_short":
                 problem["msg"] = "It is empty"
             elif problem["type"] == "dict_type" and path[0] == "sources":

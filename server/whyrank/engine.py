@@ -30,11 +30,20 @@ from whyrank.chunking.definitions import PARSERS
 from whyrank.cluster.connection import Cluster
 from whyrank.cluster.extractor import ClusterExtractor
 from whyrank.config import load_config
-from whyrank.errors import ClosedError, InvalidInputError, ModelError, NotAllowedError, SourceError, UnknownModelError
+from whyrank.errors import (
+    ClosedError,
+    InvalidInputError,
+    ModelError,
+    NotAllowedError,
+    NotFoundError,
+    SourceError,
+    UnknownModelError,
+)
 from whyrank.evaluation.beir import CORPUS_UNUSED, has_corpus, index_corpus
 from whyrank.evaluation.bench import Bench, Judged
 from whyrank.evaluation.judgments import read_judgments
 from whyrank.evaluation_replies import EvalReply, TuneReply
+from whyrank.explanation.absence import absent_target
 from whyrank.explanation.compare import listed_documents, with_lists
 from whyrank.explanation.explain import explain
 from whyrank.explanation.target import explain_target, target_document
@@ -67,7 +76,7 @@ from whyrank.retrieval.fetch import fetch
 from whyrank.retrieval.lookup import only_sources
 from whyrank.retrieval.reranking import Patience, Reranking
 from whyrank.retrieval.search import Searcher, Trace
-from whyrank.retrieval.status import source_notes, source_statuses, status
+from whyrank.retrieval.status import reader_notes, source_notes, source_statuses, status
 from whyrank.scheduling import Scheduler
 from whyrank.stores.catalog import Db
 from whyrank.stores.index import Index
@@ -189,7 +198,12 @@ class Engine:
         arguments = parse(FetchArguments, {"id": id, **options})
         notes = self._fresh.confirm_readers(caller, arguments.id, arguments.source)
         with self._reading(caller) as (db, view):
-            return fetch(db, view, arguments, notes)
+            try:
+                return fetch(db, view, arguments, notes)
+            except NotFoundError:
+                if (absent := absent_target(db, view, arguments.id, arguments.source))["lost_at"] == "skipped":
+                    raise NotFoundError(absent["remedy"]["text"]) from None
+                raise
 
     def status(self, job: str | None = None, *, caller: Caller = OWNER) -> StatusReply:
         arguments = parse(StatusArguments, {"job": job})
@@ -197,7 +211,8 @@ class Engine:
             view = self._view(db, caller)
             jobs = self._jobs.replies(db, view, arguments.job)
             notes = source_notes(db, view) + self._models.problems()
-            notes += self._index.repairs.copy() if caller.is_owner else []
+            if caller.is_owner:
+                notes += [*self._index.repairs.copy(), *self._backlog.notes(), *reader_notes(db, view)]
             return status(db, snapshot, view, self._config, self._models.name_for(snapshot.space), jobs, notes)
 
     def sources(self, *, caller: Caller = OWNER) -> list[SourceStatus]:
@@ -244,13 +259,15 @@ class Engine:
         if cluster:
             sync.extractor, sync.starts_embedding = cluster[1], False
             sync.embed = partial(embed_on, cluster[0], self._index, self._models, progress=progress)
+        self._backlog.ask_for_turn()
         running = self._jobs.start(
             caller, parts_to_ingest(self._index, registry, arguments, named, globs, sync, confined=confined), sync
         )
         interruptibly(running.is_settled.wait, None if wait is None else arguments.wait)
         with self._reading(caller) as (db, view):
             reply = self._jobs.reply(db, running.job)
-            reply["notes"] = source_notes(db, view.within(running.job.scope), with_errors=False)
+            own = view.within(running.job.scope)
+            reply["notes"] = source_notes(db, own, with_errors=False) + reader_notes(db, own) * caller.is_owner
         if reply["state"] == "running":
             reply["notes"].append("Each document can be found by keyword once it is counted. Ask status for this job.")
         return reply

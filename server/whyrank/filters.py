@@ -9,6 +9,7 @@ from datetime import UTC, datetime, timedelta
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from itertools import product
+from typing import Literal, TypeAlias
 from unicodedata import normalize
 
 from whyrank.durations import SECONDS_A_DAY
@@ -24,12 +25,15 @@ CHOICE = re.compile(r"\{([^{},]*,[^{}]*)\}")
 MOST_SPELLINGS = 64
 NUMBER = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
 DAY = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
+WITH_A_TIME = re.compile(DAY.pattern + ".")
 MAY_BE_LOCAL = re.compile(r"(?=.*\d)[\w\s.,/:$€£-]{2,30}")
 WITH_A_POINT = re.compile(r"-?(?:\d{1,3}(?:[, ]\d{3})+\.\d+|\d{1,3}(?:,\d{3}){2,}|\d{1,3}(?: \d{3})+|\d+(?:\.\d+)?)")
 WITH_A_COMMA = re.compile(r"-?(?:\d{1,3}(?:[. ]\d{3})+,\d+|\d+,(?:\d{1,2}|\d{4,}))")
 LOCAL_DAYS = ("%d.%m.%Y", "%Y/%m/%d", "%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y")
 HAS_A_YEAR = re.compile(r"\d{4}/\d\d?/\d\d?|[\w., ]{4,14}[. ]\d{4}")
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+Kind: TypeAlias = Literal["instant", "number", "text"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,10 +64,21 @@ class Condition:
     field: str
     operator: str
     value: Value
+    is_of_absence: bool = False
+    """As in `assignee=null`."""
+
+    @property
+    def is_ordering(self) -> bool:
+        return self.operator[0] in "<>"
+
+    @property
+    def kind(self) -> Kind:
+        """What its value is compared as."""
+        return "instant" if self.period else "text" if self.value.number is None else "number"
 
     def with_prefixes(self, prefixes: Sequence[str]) -> list["Condition"]:
         """A path may count from its source, or from any of these folders in it."""
-        if self.field != "path" or self.operator[0] in "<>":
+        if self.field != "path" or self.is_ordering:
             return [self]
         return [
             replace(self, value=Value.of(prefix + self.value.text.removeprefix("./"))) for prefix in ("", *prefixes)
@@ -80,7 +95,7 @@ class Condition:
         start = self.value.instant
         if start is None:
             return None
-        return start, start + (SECONDS_A_DAY if DAY.fullmatch(self.value.text) else 1)
+        return start, start + (1 if WITH_A_TIME.match(self.value.text) else SECONDS_A_DAY)
 
 
 def parse_condition(text: str, field: str | None = None) -> Condition:
@@ -100,12 +115,12 @@ def parse_condition(text: str, field: str | None = None) -> Condition:
             f"The filter {text!r} holds several conditions. Give each as a string of its own: "
             "all must hold, and several = on one field mean any of them. If it is one value, quote it."
         )
-    value = Value.of(literal.removeprefix(".") if field == "type" else literal)
-    is_ordering = operator[0] in "<>"
-    condition = Condition(field, operator, value)
+    read = Value.of_field if operator[0] in "<>" else Value.of
+    value = read(literal.removeprefix(".") if field == "type" else literal)
+    condition = Condition(field, operator, value, operator in ("=", "!=") and value.text == "null" and not quote)
     if condition.is_glob:
         _spellings(value.text)
-    elif value.instant is None and (field == "modified" or (is_ordering and DAY.match(literal))):
+    elif value.instant is None and (field == "modified" or (condition.is_ordering and DAY.match(literal))):
         raise InvalidInputError(f"The filter {text!r} needs a date such as 2026-10-01 or 2026-10-01T09:30:00Z.")
     return condition
 

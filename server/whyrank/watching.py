@@ -1,6 +1,7 @@
 """Keeping a server's folders current."""
 
 import logging
+import os
 import threading
 import time
 from collections.abc import Iterable, Iterator
@@ -21,6 +22,9 @@ FULL_SYNC_SECONDS = 300
 POLL_SECONDS = 15
 """When the system has run out of watches."""
 MOST_PATHS_SYNCED_SINGLY = 100
+FEWEST_DELETED_IN_BULK = 5
+"""An editor that saves a file deletes one or two."""
+LONGEST_DELETION_SECONDS = 5
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +60,7 @@ class Watcher:
         # Single files are looked at on every tick. Watching one would mean watching all of the folder around it.
         stamps = {path: _stamp(path) for path in roots.values() if path not in folders}
         last_full_sync = None
-        for events in self._events(set(folders)):
+        for events in _with_deletions_whole(self._events(set(folders))):
             if self._roots() != roots or _folders(roots.values()) != folders:
                 return
             before, stamps = stamps, {path: _stamp(path) for path in stamps}
@@ -105,6 +109,18 @@ class Watcher:
         if len(prefixes) > MOST_PATHS_SYNCED_SINGLY or not all(prefix.isprintable() for prefix in prefixes):
             return [root]
         return [root.narrowed(prefix) for prefix in sorted(prefixes)]
+
+
+def _with_deletions_whole(turns: Iterator[set[Path] | None]) -> Iterator[set[Path] | None]:
+    """Judged in pieces, half of a large deletion would go through and the rest be withheld."""
+    held, began = set[Path](), 0.0
+    for changed in turns:
+        began = began if held else time.monotonic()
+        is_deleting = sum(not os.path.lexists(path) for path in changed or ()) >= FEWEST_DELETED_IN_BULK
+        held |= changed or set()
+        if not is_deleting or time.monotonic() - began > LONGEST_DELETION_SECONDS:
+            yield None if changed is None else held
+            held = set()
 
 
 def _to_list(changed: set[Path]) -> set[Path]:

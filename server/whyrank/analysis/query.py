@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence, Set
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
+from whyrank.analysis.names import names_asked_for
 from whyrank.analysis.terms import (
     EMOJI,
     UNIT,
@@ -83,10 +84,9 @@ def verbatim_clause(query: str, languages: Sequence[str]) -> Clause | None:
     return next((clause._replace(weight=1.0) for clause in _quoted(query, languages)), None)
 
 
-def heading_clause(query: str) -> Clause | None:
-    """For a query that is one name: the passages that it heads, such as its definition."""
-    term = name_term(query)
-    return Clause(_label(query), "exact", ((term,),)) if term else None
+def heading_clauses(query: str) -> list[Clause]:
+    """For a query that asks for one name: the passages that it heads, such as its definition. The best first."""
+    return [Clause(_label(name), "exact", ((term,),)) for name in names_asked_for(query) if (term := name_term(name))]
 
 
 def matching_spans(text: str, clauses: Sequence[Clause], languages: Sequence[str]) -> list[tuple[int, int]]:

@@ -72,7 +72,7 @@ def _in_words(part: ScorePart) -> str:
     if part["name"] == "verbatim":
         return f"holding the query word for word {gives}"
     if part["name"] == "heading":
-        return f"having the query as its heading {gives}"
+        return f"having the name as its heading {gives}"
     if part["name"].endswith("_pending"):
         return f"a stand-in for its pending vector {gives}"
     if part["raw"] is None:

@@ -3,21 +3,16 @@
 from collections.abc import Callable
 from sqlite3 import Row
 from typing import cast
-from urllib.parse import urlsplit
-from urllib.request import url2pathname
 
-from whyrank.access import View, is_under, with_folders
 from whyrank.arguments import ExplainArguments, SearchArguments
+from whyrank.explanation.absence import absent_target
 from whyrank.explanation.explain import MOST_TERMS_LISTED, explain_hits, quoted, standing
 from whyrank.explanation.remedy import find_remedy
 from whyrank.fusion.fuse import Fused
-from whyrank.paths import resolve_path
 from whyrank.replies import LostAt, Remedy, Target
 from whyrank.retrieval.choice import choose
-from whyrank.retrieval.lookup import find_document, only_sources, visible_sources, with_the_same_name
+from whyrank.retrieval.lookup import find_place
 from whyrank.retrieval.search import Trace
-from whyrank.stores.catalog import Db, as_json
-from whyrank.sync.folders import id_within
 
 STAGES: dict[LostAt, str] = {
     "candidates": "is not among the candidates",
@@ -32,7 +27,7 @@ STAGES: dict[LostAt, str] = {
 def target_document(arguments: ExplainArguments, trace: Trace) -> list[int]:
     """Empty if there is none."""
     own = trace.ranking.candidates
-    found = find_document(own.db, own.view, arguments.target, arguments.source) if arguments.target else None
+    found = find_place(own.db, own.view, arguments.target, arguments.source) if arguments.target else None
     return [found[0]["id"]] if found else []
 
 
@@ -43,9 +38,10 @@ def explain_target(
     candidates = trace.ranking.candidates
     db, view = candidates.db, candidates.view
     name = arguments.target or ""
-    found = find_document(db, view, name, arguments.source)
+    found = find_place(db, view, name, arguments.source)
     if found is None:
-        return _absent(db, only_sources(db, view, [arguments.source] if arguments.source else []), name)
+        absent = absent_target(db, view, name, arguments.source)
+        return absent, absent["remedy"]["text"]
     document, passage = found
     own = db.execute("SELECT id FROM passages WHERE document = ?", (document["id"],))
     ids = [passage["id"]] if passage else [id_ for (id_,) in own]
@@ -111,34 +107,3 @@ def _not_live(document: Row, trace: Trace) -> tuple[Target, str]:
     if f"live:{name}" in trace.ranking.candidates.live_ranks:
         text = f"The live search of {name} did not return the target, or a filter or an indexed copy took its place."
     return Target(document=document["key"], source=name, lost_at="candidates", remedy=Remedy(text=text)), text
-
-
-def _skipped(db: Db, view: View, name: str) -> tuple[Target, str] | None:
-    try:
-        path = resolve_path(url2pathname(urlsplit(name).path) if name.startswith("file:/") else name)
-    except ValueError:  # No file can have such a name.
-        return None
-    for source in visible_sources(db, view):
-        keys = [prefix + name for prefix in ("", *view.prefixes)]
-        if source.is_folder and path.is_relative_to(source.path):
-            keys.append(id_within(source, path) or path.name)
-        for key in keys:
-            skipped = db.execute(
-                "SELECT key, reason FROM skipped WHERE source = ? AND key IN (SELECT value FROM json_each(?))",
-                (source.id, as_json(with_folders(key))),
-            ).fetchone()
-            if skipped and any(part.source == source.id and is_under(key, part.prefix) for part in view.scope):
-                text = f"{skipped['key']} was skipped: {skipped['reason']}."
-                return Target(document=key, source=source.name, lost_at="skipped", remedy=Remedy(text=text)), text
-    return None
-
-
-def _absent(db: Db, view: View, name: str) -> tuple[Target, str]:
-    if view.caller.is_owner and (skipped := _skipped(db, view, name)):
-        return skipped
-    text = f"Nothing indexed here has the id, path or URL {name!r}. Check its spelling, or ingest it."
-    if any(part.is_live for part in view.scope):
-        text += " Of a source that is only asked live, only what it returned lately is known."
-    if near := with_the_same_name(db, view, name):
-        text = f"Nothing indexed here has the id {name!r}. Did you mean {' or '.join(near)}?"
-    return Target(document=name, lost_at="not_indexed", remedy=Remedy(text=text)), text

@@ -38,7 +38,7 @@ class Notes:
         for source in visible_sources(db, view) if ages or unread else ():
             own = [part for part in ages if part.source == source.id]
             if any(part in slow for part in own):
-                notes.append(f"The source {source.name} could not be read within {deadline}.{age_of(source)}")
+                notes.append(f"The source {source.name} could not be read in time for {deadline}.{age_of(source)}")
             elif source.error:
                 notes += [] if view.caller.is_owner else [f"The source {source.name} is failing.{age_of(source)}"]
             elif source.id in unread:

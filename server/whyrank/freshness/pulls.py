@@ -1,6 +1,7 @@
 """Pulling the changes of the sources that are older than a search allows."""
 
 import threading
+from collections.abc import Iterable
 from concurrent.futures import Future, wait
 from dataclasses import replace
 
@@ -22,6 +23,7 @@ class Pulls:
     def __init__(self, registry: Registry, syncer: Syncer) -> None:
         self._registry, self._syncer = registry, syncer
         self._started: dict[Part, Future[None]] = {}
+        self._listings: dict[Part, Future[None]] = {}
         self._lock = threading.Lock()
 
     def allowed_ages(self, scope: Scope, max_age: str | None) -> dict[Part, float]:
@@ -59,6 +61,13 @@ class Pulls:
             if not waiting or not deadline.left(keeping):
                 return waiting
             wait(syncs, min(deadline.left(keeping), LOOK_SECONDS))
+
+    def list_soon(self, parts: Iterable[Part]) -> None:
+        """For sources that have lost more documents than searches may remove. Other searches would still show them."""
+        with self._lock:
+            for part in parts:
+                if part not in self._listings or self._listings[part].done():
+                    self._listings[part] = self._syncer.start([part], SyncOptions(lists=True))
 
     def is_stale(self, source: Source, part: Part, age: float, now: float) -> bool:
         return now - self._syncer.synced_at(source, part) > age

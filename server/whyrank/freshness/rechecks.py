@@ -36,8 +36,8 @@ class _Check(NamedTuple):
 
 class Outcome(NamedTuple):
     has_changed: bool
-    gone: set[int]
-    """Documents that the search must pass over."""
+    gone: dict[int, int]
+    """Documents that the search must pass over, each with its source."""
     causes: dict[int, str]
     """For each source whose hits are not all confirmed."""
 
@@ -55,7 +55,7 @@ class Rechecks:
         documents = [row for row in _documents(db, ids) if row["source"] in since]
         checks = self._checks_for(documents, since)
         wait({check.read for check in checks}, deadline.left())
-        causes, gone = {}, set()
+        causes, gone = {}, {}
         for document, check in zip(documents, checks, strict=True):
             if not check.read.done():
                 causes[document["source"]] = f"it did not answer within {deadline}"
@@ -64,7 +64,7 @@ class Rechecks:
             elif reason := check.read.result().failures.get(document["key"]):
                 causes[document["source"]] = f"{document['key']} is {reason}"
             elif document["key"] in check.read.result().deleted:
-                gone.add(document["id"])
+                gone[document["id"]] = document["source"]
         with self._means.index.catalog.read() as latest:
             now = _documents(latest, [row["id"] for row in documents])
         return Outcome(bool(gone) or list(map(tuple, now)) != list(map(tuple, documents)), gone, causes)

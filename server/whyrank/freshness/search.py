@@ -18,8 +18,9 @@ from whyrank.freshness.pulls import Pulls
 from whyrank.freshness.rechecks import Rechecks
 from whyrank.indexing.backlog import Backlog
 from whyrank.records import Source
+from whyrank.retrieval.candidates import Candidates
 from whyrank.retrieval.live_lists import Latest, LiveAnswer
-from whyrank.retrieval.lookup import no_such_document, only_sources, require_document
+from whyrank.retrieval.lookup import no_such_document, only_sources, require_place
 from whyrank.retrieval.reranking import Patience
 from whyrank.retrieval.search import Searcher, Trace
 from whyrank.retrieval.status import age_of
@@ -102,6 +103,7 @@ class FreshSearch:
                 notes += self._notes.on_lagging(db, view, lagging)
                 notes += self._notes.on_replica(db, view, arguments) if self._registry.is_replica else []
                 candidates = self._searcher.gather(db, snapshot, whole, arguments, notes, patience)
+                self._hurry_vectors(candidates)
                 yield self._searcher.answer(candidates, arguments, patience)
             return
         deadline = Deadline(self._registry.config.deadline)
@@ -125,6 +127,7 @@ class FreshSearch:
             with self._searcher.reading() as (db, snapshot):
                 began, whole = time.monotonic(), self._registry.view(db, caller)
                 candidates = self._searcher.gather(db, snapshot, whole, arguments, notes, patience, latest)
+                self._hurry_vectors(candidates)
                 trace = self._searcher.answer(candidates, arguments, patience)
                 if since and not spare:  # Loading a model is no source's fault.
                     deadline.extend(time.monotonic() - began)
@@ -133,11 +136,12 @@ class FreshSearch:
                     documents = list({*trace.documents_named(spare), *also_told(trace)} - latest.gone)
                     outcome = self._rechecks.confirm(db, documents, since, deadline)
                     causes |= outcome.causes
+                    self._pulls.list_soon(part for part in ages if part.source in outcome.gone.values())
                     if outcome.has_changed and not has_time:
                         causes = dict.fromkeys(since, f"too many had changed for {deadline}") | causes
                     if outcome.has_changed:  # Even out of time, since a change may be one of readers.
                         since = {source: moment for source, moment in since.items() if source not in causes}
-                        latest = latest._replace(gone=latest.gone | outcome.gone)
+                        latest = latest._replace(gone=latest.gone | set(outcome.gone))
                         spare = LOOK_AHEAD * max(spare, arguments.limit)
                         continue
                 if causes:
@@ -157,7 +161,7 @@ class FreshSearch:
         slow = self._pulls.pull(ages, deadline, SHARE_FOR_RECHECKS)
         with self._catalog.read() as db:
             view = self._registry.view(db, caller)
-            document, _ = require_document(db, view, name, source)
+            document, _ = require_place(db, view, name, source)
             outcome = self._rechecks.confirm(db, [document["id"]], self._to_confirm(ages, deadline), deadline)
             if outcome.gone:
                 raise no_such_document(name)
@@ -192,6 +196,10 @@ class FreshSearch:
         wanted = {source.id for source in configured if self._registry.settings(source).readers_origin}
         wanted.update(view.sources)
         return tuple(part for part in scope if part.source in wanted)
+
+    def _hurry_vectors(self, candidates: Candidates) -> None:
+        if not candidates.has_all_vectors:
+            self._backlog.ask_for_turn()
 
     def _unlocked(self) -> SyncOptions:
         return SyncOptions(after_batch=self._backlog.wake)

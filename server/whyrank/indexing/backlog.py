@@ -29,6 +29,9 @@ REST_SECONDS = 60
 """This long after a write, and at once after bulk work, the 300 MB that only writes need are given back."""
 SETTLING_SECONDS = 1.0
 """After a write, others often follow, and so does a search for it."""
+SHORTEST_TURN_SECONDS = 30
+"""Each change of turn may waste a round, if both processes see the same passages."""
+WAITING_FOR_TURN = "Another process is making vectors for this index. Those pending here come next, or upon a search."
 
 log = logging.getLogger(__name__)
 
@@ -58,6 +61,14 @@ class Backlog:
         with self._moved:
             if self._thread.ident is None:
                 self._thread.start()
+
+    def ask_for_turn(self) -> None:
+        """Someone needs this process's vectors, so they go before another's older ones."""
+        if time.time() - self._rounds.least_priority > SHORTEST_TURN_SECONDS:
+            self._rounds.least_priority = time.time()
+
+    def notes(self) -> list[str]:
+        return [WAITING_FOR_TURN] if self._rounds.is_waiting_for_turn else []
 
     def wait(self, scope: Scope, timeout: float | None, progress: Progress = no_progress) -> None:
         """Raises what keeps the passages from being embedded."""

@@ -55,12 +55,15 @@ class Rounds:
         self._refused: dict[bytes, float] = {}
         """The digests of the texts that got no vector, and when to try each again."""
         self.least_priority = 0.0
+        self.is_waiting_for_turn = False
 
     def embed(self, space: Space, scope: Scope | None, embedder: Embedder) -> bool:
         """False if another process has the lease. A round's vectors are stored while the next round's are made."""
         with self._index.catalog.read() as db:
             rows = waiting_texts(db, space, scope, self._size, [*self._being_stored, *self.set_aside(db)])
-        if rows and not self._take_lease(max(self.least_priority, *(row["priority"] for row in rows))):
+        priority = max([self.least_priority, *(row["priority"] for row in rows)])
+        self.is_waiting_for_turn = bool(rows) and not self._take_lease(priority)
+        if self.is_waiting_for_turn:
             self._finish_storing()
             return False
         is_last = len(rows) < self._size
@@ -86,6 +89,7 @@ class Rounds:
         return [slot for rows in found for (slot,) in rows]
 
     def release(self) -> None:
+        self.is_waiting_for_turn = False
         try:
             self._finish_storing()
         finally:

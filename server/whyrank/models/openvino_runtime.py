@@ -83,7 +83,6 @@ class OpenVinoRuntime:
 
     def rest(self) -> None:
         self._graphs.pop("document", None)
-        return_freed_memory()
 
     def _run_query(self, piece: Piece) -> Vectors:
         if self.is_in_integers and len(piece.token_ids) <= SHORT_TOKENS:

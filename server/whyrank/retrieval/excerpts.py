@@ -30,10 +30,17 @@ def shortened(text: str, most_bytes: int, stems: Mapping[str, float]) -> str:
     return excerpt(text, most_bytes, stems)[2] if size_of(text) > most_bytes else text
 
 
-def excerpt(text: str, most_bytes: int, stems: Mapping[str, float]) -> tuple[int, int, str]:
+def start_of_definition(code: str, name: str) -> int | None:
+    """Of the lines that hold the name, the first of the least indented. Uses and docstrings lie deeper."""
+    lines = re.finditer(rf"^([ \t]*+)(?![#*]\s|/[/*]).*\b{re.escape(name)}\b", code, re.MULTILINE | re.IGNORECASE)
+    best = min(lines, key=lambda line: len(line[1]), default=None)
+    return best.start() if best else None
+
+
+def excerpt(text: str, most_bytes: int, stems: Mapping[str, float], start: int | None = None) -> tuple[int, int, str]:
     """Its start, its end, and its text with a mark at each cut. The size is that of the JSON string."""
     length = max(1, len(text) * (most_bytes - MARKS_BYTES) // size_of(text))
-    start = _best_start(text, length, stems)
+    start = _best_start(text, length, stems) if start is None else start
     while True:
         end = _word_end(text, start, start + length)
         shown = (CUT if start else "") + text[start:end] + (CUT if end < len(text) else "")

@@ -8,9 +8,10 @@ from whyrank.access import View
 from whyrank.arguments import FetchArguments
 from whyrank.chunking.places import location, place_after, place_within
 from whyrank.errors import InvalidInputError
+from whyrank.records import Metadata
 from whyrank.replies import BYTES_A_TOKEN, FetchReply, size_of
 from whyrank.retrieval.excerpts import shortened
-from whyrank.retrieval.lookup import require_document, url_of
+from whyrank.retrieval.lookup import passage_at, require_place, url_of
 from whyrank.stores.catalog import Db
 
 LEAST_PAGE_BYTES = 100
@@ -19,7 +20,7 @@ SPARE_BYTES = 40
 
 
 def fetch(db: Db, view: View, arguments: FetchArguments, notes: list[str]) -> FetchReply:
-    document, passage = require_document(db, view, arguments.id, arguments.source)
+    document, passage = require_place(db, view, arguments.id, arguments.source)
     budget = arguments.max_tokens * BYTES_A_TOKEN
     reply = FetchReply(
         id=arguments.id,
@@ -35,7 +36,7 @@ def fetch(db: Db, view: View, arguments: FetchArguments, notes: list[str]) -> Fe
     )
     if document["writer"]:
         reply["writer"] = document["writer"]
-    if notes:
+    if notes := notes + _gaps(document, reply["metadata"]):
         reply["notes"] = notes
     if size_of(reply["metadata"]) > budget // 2:
         reply["metadata"], reply["notes"] = {}, [*notes, "The metadata was left out to fit max_tokens; raise it."]
@@ -57,15 +58,16 @@ def fetch(db: Db, view: View, arguments: FetchArguments, notes: list[str]) -> Fe
     return reply
 
 
+def _gaps(document: Row, metadata: Metadata) -> list[str]:
+    notes = ["It has vanished from its source, and its deletion is withheld."] if document["withheld"] else []
+    if document["format"] == "pages" and (scanned := metadata.get("scanned_pages")):
+        notes.append(f"Scanned pages are blank here, since they were read without OCR. It has {scanned}.")
+    return notes
+
+
 def _offset_of(db: Db, document: Row, place: int) -> int:
     """Where a line, page, slide or row starts. A row is that of the first sheet that has it."""
-    format, own = document["format"], "FROM passages WHERE document = ?"
-    passage = db.execute(
-        f"SELECT * {own} AND last_line >= ? ORDER BY start LIMIT 1", (document["id"], place)
-    ).fetchone()
-    if passage is None:
-        (last,) = db.execute(f"SELECT max(last_line) {own}", (document["id"],)).fetchone()
-        raise InvalidInputError(f"The document's text ends at {location(last, last, format)}.")
+    format, passage = document["format"], passage_at(db, document, place)
     text, first = passage["text"].rstrip(), passage["first_line"]
     within = bisect_left(range(len(text)), place, key=lambda offset: place_within(text, first, offset, format))
     return int(passage["start"]) + within

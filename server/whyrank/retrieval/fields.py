@@ -4,9 +4,12 @@ from collections.abc import Sequence
 
 from whyrank.access import View
 from whyrank.errors import InvalidInputError, choices
-from whyrank.filters import BUILT_IN_FIELDS, Condition, parse_condition
-from whyrank.stores.catalog import Db
+from whyrank.filters import BUILT_IN_FIELDS, Condition, Kind, Value, parse_condition
+from whyrank.stores.catalog import Db, as_json
 from whyrank.stores.selection import in_view
+
+EXAMPLES: dict[Kind, str] = {"instant": "a date such as 2026-10-01", "number": "a number such as 1234.5"}
+LONGEST_EXAMPLE = 40
 
 
 def common_values(db: Db, view: View, field: str, count: int) -> list[str]:
@@ -53,18 +56,41 @@ def on_known_fields(db: Db, view: View, where: Sequence[str], notes: Sequence[st
     return tuple(parse_condition(text, meant[name]) for text, name in zip(where, written, strict=True))
 
 
-def incomparable_note(db: Db, view: View, name: str, kind: str) -> list[str]:
-    """Empty if every value of the field reads as this `kind`, `instant` or `number`."""
+def comparison_notes(db: Db, view: View, name: str, kind: Kind) -> list[str]:
+    """For a filter whose value is of this `kind`. Raises if all the field's values are of one other kind."""
+    for held, example in EXAMPLES.items():
+        if held != kind and (value := _a_value(db, view, name, f"f.{held} IS NOT NULL")):
+            if not _a_value(db, view, name, f"f.{held} IS NULL"):
+                raise InvalidInputError(f"The filter on {name} needs {example}, since it holds the like of {value!r}.")
+            if kind == "text":
+                return [f"The filter compares {name} as text. For values such as {value!r}, give {example}."]
+    if kind != "text" and (value := _a_value(db, view, name, f"f.{kind} IS NULL")):
+        return [f"The filter cannot compare values of {name} such as {value!r}. Each must be {EXAMPLES[kind]}."]
+    return []
+
+
+def field_holding(db: Db, view: View, texts: Sequence[str]) -> tuple[str, str] | None:
+    """A field, other than the built-in ones, of which one of the texts is a whole value; and that value."""
+    visible = in_view(view)
+    found = db.execute(
+        "WITH RECURSIVE names(name) AS (SELECT min(name) FROM fields UNION ALL"
+        " SELECT (SELECT min(name) FROM fields WHERE name > names.name) FROM names WHERE name IS NOT NULL)"
+        " SELECT f.name, f.text FROM names CROSS JOIN fields AS f USING (name) CROSS JOIN documents AS d"
+        " WHERE d.id = f.document AND names.name NOT IN (SELECT value FROM json_each(?))"
+        f" AND f.text IN (SELECT value FROM json_each(?)) AND {visible.text} LIMIT 1",
+        (as_json(BUILT_IN_FIELDS), as_json(Value.of(text).text for text in texts), *visible.parameters),
+    ).fetchone()
+    return (found[0], found[1]) if found else None
+
+
+def _a_value(db: Db, view: View, name: str, test: str) -> str | None:
     visible = in_view(view)
     found = db.execute(
         "SELECT f.text FROM fields AS f CROSS JOIN documents AS d ON d.id = f.document"
-        f" WHERE f.name = ? AND f.{kind} IS NULL AND f.text != '' AND {visible.text} LIMIT 1",
+        f" WHERE f.name = ? AND {test} AND f.text != '' AND {visible.text} LIMIT 1",
         (name, *visible.parameters),
     ).fetchone()
-    if not found:
-        return []
-    wanted = "a date such as 2026-10-01" if kind == "instant" else "a number such as 1234.5"
-    return [f"The filter cannot compare values of {name} such as {found[0][:40]!r}. Each must be {wanted}."]
+    return found[0][:LONGEST_EXAMPLE] if found else None
 
 
 def _has_field(db: Db, view: View, name: str) -> bool:

@@ -1,4 +1,4 @@
-"""The next step after a search that found nothing, or not what it named."""
+"""The next step after a search that found nothing, too little, or not what it named."""
 
 from whyrank.access import View
 from whyrank.analysis.terms import name_term
@@ -6,13 +6,14 @@ from whyrank.arguments import SearchArguments
 from whyrank.filters import Condition, Value
 from whyrank.retrieval.candidates import Candidates
 from whyrank.retrieval.choice import Choice
-from whyrank.retrieval.fields import common_values, on_known_fields
+from whyrank.retrieval.fields import common_values, field_holding, on_known_fields
 from whyrank.retrieval.lookup import visible_sources
 from whyrank.stores.catalog import Db
 from whyrank.stores.selection import all_of, in_scope, in_view, meeting
 
 VALUES_SHOWN = 5
 LONGEST_VALUE = 40
+MOST_WORDS_LOOKED_UP = 8
 
 
 def no_match_hint(candidates: Candidates, arguments: SearchArguments, choice: Choice) -> str:
@@ -43,8 +44,24 @@ def absent_name_hints(candidates: Candidates, arguments: SearchArguments) -> lis
     if arguments.mode == "vector" or not name_term(arguments.query):
         return []
     forms = [each for each in candidates.keyword.clauses if each.clause.kind != "word"]
-    is_absent = forms and not any(each.passages for each in forms)
+    is_absent = forms and not any(each.passages for each in forms) and "heading" not in candidates.keyword.singled_out
     return ["No passage holds this name. These hits only resemble it."] if is_absent else []
+
+
+def field_value_hints(candidates: Candidates, arguments: SearchArguments) -> list[str]:
+    """Fields are not searched, so a customer's name may stand in many rows and in no passage."""
+    words = [] if arguments.mode == "vector" else candidates.keyword.clauses
+    absent = [each.clause.label for each in words if not each.passages and each.clause.kind != "phrase"]
+    found = absent and field_holding(candidates.db, candidates.view, [arguments.query, *absent[:MOST_WORDS_LOOKED_UP]])
+    if not found or any(found[0] in condition for condition in arguments.where):
+        return []
+    name, value = found[0], found[1][:LONGEST_VALUE]
+    return [f"{value!r} is a value of the field {name}, and fields are not searched. Filter on it with `where`."]
+
+
+def per_document_hints(arguments: SearchArguments, choice: Choice) -> list[str]:
+    is_cut = len(choice.hits) < arguments.limit and "per_document" in choice.passed_over.values()
+    return ["There are more passages in these documents; raise per_document."] if is_cut else []
 
 
 def _path_meant(db: Db, view: View, condition: Condition) -> str | None:

@@ -3,6 +3,7 @@
 from functools import lru_cache
 from sqlite3 import Row
 
+from whyrank.analysis.names import own_name
 from whyrank.chunking.places import location, place_within
 from whyrank.durations import SECONDS_A_DAY
 from whyrank.filters import format_instant
@@ -10,7 +11,7 @@ from whyrank.fusion.fuse import Fused
 from whyrank.replies import BYTES_A_TOKEN, Copy, Hit, Match, SearchReply, counted, rounded, size_of
 from whyrank.retrieval.candidates import Candidates
 from whyrank.retrieval.choice import MOST_COPIES_LISTED, Choice
-from whyrank.retrieval.excerpts import excerpt, stems_to_show
+from whyrank.retrieval.excerpts import excerpt, start_of_definition, stems_to_show
 from whyrank.retrieval.lookup import location_of, url_of
 
 LEAST_TEXT_BYTES = 48
@@ -52,11 +53,12 @@ def build_reply(candidates: Candidates, choice: Choice, max_tokens: int, match: 
     while (room := room_for_text(count)) < sum(min(size, LEAST_TEXT_BYTES) for size in sizes[:count]) and count:
         count -= 1
     del hits[count:]
-    share = _fair_share(sizes[:count], room)
+    share, name = _fair_share(sizes[:count], room), own_name(candidates.arguments.query)
     for hit, size, fused in zip(hits, sizes, choice.hits, strict=False):
         if size > share:
             row, whole = rows[fused.id], hit["text"]
-            start, end, hit["text"] = excerpt(whole, share, stems)
+            defined_at = start_of_definition(whole, name) if name and row["format"] == "code" else None
+            start, end, hit["text"] = excerpt(whole, share, stems, defined_at)
             first, last = (place_within(whole, row["first_line"], at, row["format"]) for at in (start, end))
             hit["location"] = location(first, last, row["format"])
     if all(size <= share for size in sizes[:count]) and all(at >= count for at in long_titles):

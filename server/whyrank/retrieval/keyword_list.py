@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from tantivy import Occur, Query
 
-from whyrank.analysis.query import Clause, heading_clause, matching_spans, parse_query, verbatim_clause
+from whyrank.analysis.query import Clause, heading_clauses, matching_spans, parse_query, verbatim_clause
 from whyrank.fusion.calibration import COMMON_WORDING
 from whyrank.lazy import lazy
 from whyrank.retrieval.snapshot import Selection, Snapshot
@@ -75,7 +75,8 @@ class KeywordList:
     @lazy
     def singled_out(self) -> dict[str, Holders]:
         """The few passages that hold the query as it was written, and those that it heads, by the score's part."""
-        clauses = {"verbatim": verbatim_clause(self._text, self._languages), "heading": heading_clause(self._text)}
+        heading = next((clause for clause in heading_clauses(self._text) if self._weigh(clause).query), None)
+        clauses = {"verbatim": verbatim_clause(self._text, self._languages), "heading": heading}
         return {
             name: Holders(sorted(self._top(weighed.query, weighed.passages)), weighed.passages)
             for name, clause in clauses.items()

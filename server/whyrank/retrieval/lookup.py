@@ -1,7 +1,9 @@
 """From the names that callers use to rows of the catalog. What lies outside the view does not exist."""
 
+import re
 from collections.abc import Sequence
 from sqlite3 import Row
+from typing import cast
 from unicodedata import normalize
 from urllib.parse import quote, unquote
 
@@ -16,6 +18,7 @@ from whyrank.stores.sources import all_sources
 
 OWN_SCHEME = "whyrank:"
 MOST_SUGGESTIONS = 3
+WITH_A_PLACE = re.compile(r"(?P<file>.+\.\w+)(?::|#L|#page=)(?P<number>[0-9]{1,9})(?:[:-]L?[0-9]+)?")
 FULL_SOURCE = "s.name || iif(s.writer = '', '', '@' || s.writer)"
 
 
@@ -57,6 +60,27 @@ def find_document(db: Db, view: View, name: str, source: str | None) -> tuple[Ro
     return documents[0], db.execute(named, (name, documents[0]["id"])).fetchone()
 
 
+def find_place(db: Db, view: View, name: str, source: str | None) -> tuple[Row, Row | None] | None:
+    """The same, but `cart.py:412`, `cart.py#L412` and `manual.pdf#page=41` name the passage that stands there."""
+    if (found := find_document(db, view, name, source)) or not (place := WITH_A_PLACE.fullmatch(name)):
+        return found
+    if found := find_document(db, view, place["file"], source):
+        return found[0], passage_at(db, found[0], int(place["number"]))
+    return None
+
+
+def passage_at(db: Db, document: Row, place: int) -> Row:
+    """The first that reaches a line, page, slide or row."""
+    own = "FROM passages WHERE document = ?"
+    passage = db.execute(
+        f"SELECT * {own} AND last_line >= ? ORDER BY start LIMIT 1", (document["id"], place)
+    ).fetchone()
+    if passage is None:
+        (last,) = db.execute(f"SELECT max(last_line) {own}", (document["id"],)).fetchone()
+        raise InvalidInputError(f"The document's text ends at {location(last, last, document['format'])}.")
+    return cast(Row, passage)
+
+
 def _documents_named(db: Db, view: View, prefixes: Sequence[str], name: str) -> list[Row]:
     """By the first way of naming that fits. Another writer's come last, since they can claim any id or URL."""
     visible, relative = in_view(view), name.removeprefix("./")
@@ -84,20 +108,34 @@ def _documents_named(db: Db, view: View, prefixes: Sequence[str], name: str) -> 
 def require_document(db: Db, view: View, name: str, source: str | None) -> tuple[Row, Row | None]:
     if found := find_document(db, view, name, source):
         return found
-    if near := with_the_same_name(db, only_sources(db, view, [source] if source else []), name):
-        raise NotFoundError(f"No passage or document has the id {name!r}. Did you mean {' or '.join(near)}?")
-    raise no_such_document(name)
+    raise not_found(db, view, name, source)
 
 
-def with_the_same_name(db: Db, view: View, name: str) -> list[str]:
-    """Ids that differ only in case, or have more folders in front."""
-    visible = in_view(view)
-    rows = db.execute(
-        f"SELECT key FROM documents AS d WHERE substr('/' || key, -?) = ? COLLATE NOCASE AND {visible.text}"
-        " ORDER BY key LIMIT ?",
-        (len(name) + 1, f"/{name}", *visible.parameters, MOST_SUGGESTIONS),
-    )
-    return [key for (key,) in rows]
+def require_place(db: Db, view: View, name: str, source: str | None) -> tuple[Row, Row | None]:
+    if found := find_place(db, view, name, source):
+        return found
+    raise not_found(db, view, name, source)
+
+
+def not_found(db: Db, view: View, name: str, source: str | None) -> NotFoundError:
+    if hint := what_was_meant(db, only_sources(db, view, [source] if source else []), name):
+        return NotFoundError(f"No passage or document has the id {name!r}. {hint}")
+    return no_such_document(name)
+
+
+def what_was_meant(db: Db, view: View, name: str) -> str | None:
+    """For a name that differs from ids only in case, lacks the folders in front, or is a folder's."""
+
+    def ids_where(test: str, *parameters: object) -> list[str]:
+        visible = in_view(view)
+        query = f"SELECT key FROM documents AS d WHERE {test} AND {visible.text} ORDER BY key LIMIT ?"
+        return [key for (key,) in db.execute(query, (*parameters, *visible.parameters, MOST_SUGGESTIONS))]
+
+    if near := ids_where("substr('/' || key, -?) = ? COLLATE NOCASE", len(name) + 1, f"/{name}"):
+        return f"Did you mean {' or '.join(near)}?"
+    if inside := ids_where("instr('/' || key, ?)", f"/{name.removeprefix('./').strip('/')}/"):
+        return f"That is a folder. Name a document in it, such as {inside[0]}."
+    return None
 
 
 def no_such_document(name: str) -> NotFoundError:

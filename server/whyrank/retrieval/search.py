@@ -19,7 +19,7 @@ from whyrank.replies import UNTUNED, SearchReply, counted
 from whyrank.retrieval.candidates import Candidates
 from whyrank.retrieval.choice import MOST_COPIES_LISTED, Choice, choose
 from whyrank.retrieval.fields import on_known_fields
-from whyrank.retrieval.hints import absent_name_hints, no_match_hint
+from whyrank.retrieval.hints import absent_name_hints, field_value_hints, no_match_hint, per_document_hints
 from whyrank.retrieval.hits import build_reply
 from whyrank.retrieval.keyword_list import KeywordList
 from whyrank.retrieval.live_lists import NOTHING_NEW, Latest, LiveLists
@@ -190,7 +190,8 @@ class Searcher:
         if match == "none":
             notes.append(no_match_hint(candidates, arguments, order.choice))
         else:
-            notes += absent_name_hints(candidates, arguments)
+            notes += absent_name_hints(candidates, arguments) + per_document_hints(arguments, order.choice)
+        notes += field_value_hints(candidates, arguments)
         reply = build_reply(candidates, order.choice, arguments.budget, match, notes)
         return Trace(**vars(order), is_tuned=bool(tuning), reply=reply)
 

@@ -15,7 +15,7 @@ from whyrank.analysis.language import ENGLISH
 from whyrank.analysis.query import Clause
 from whyrank.filters import Condition
 from whyrank.lazy import lazy
-from whyrank.retrieval.fields import incomparable_note
+from whyrank.retrieval.fields import comparison_notes
 from whyrank.stores.catalog import Db, State, integer_columns
 from whyrank.stores.index import Index
 from whyrank.stores.keywords import KeywordReader, any_id, either
@@ -124,10 +124,10 @@ class Passages:
         """A filter passes over the values that it cannot compare, and the caller must know."""
         notes = []
         for condition in conditions:
-            kind = "instant" if condition.period else "number" if condition.value.number is not None else None
-            if kind and condition.field != "modified" and (kind == "instant" or condition.operator[0] in "<>"):
-                if (key := (view.rights, condition.field, kind)) not in self._filter_notes:
-                    self._filter_notes[key] = incomparable_note(db, view, condition.field, kind)
+            is_compared = condition.is_ordering or (condition.period and not condition.is_glob)
+            if is_compared and condition.field != "modified":
+                if (key := (view.rights, condition.field, condition.kind)) not in self._filter_notes:
+                    self._filter_notes[key] = comparison_notes(db, view, condition.field, condition.kind)
                 notes += self._filter_notes[key]
         return list(dict.fromkeys(notes))
 

@@ -2,7 +2,7 @@
 
 import time
 
-from whyrank.access import Part, View
+from whyrank.access import READER_FORMS, Part, View
 from whyrank.config import Config, connector_class
 from whyrank.durations import in_words
 from whyrank.filters import format_instant
@@ -93,6 +93,20 @@ def source_notes(db: Db, view: View, *, with_errors: bool = True) -> list[str]:
                 f"withheld.{advice}"
             )
     return notes
+
+
+def reader_notes(db: Db, view: View) -> list[str]:
+    """For the owner. A row that names `eng` for `group:eng` is hidden from those that it was meant for."""
+    scope = in_view(view)
+    wrong = db.execute(
+        "SELECT reader, key FROM readers CROSS JOIN documents AS d USING (audience)"
+        " WHERE reader != 'everyone' AND reader NOT GLOB 'user:?*' AND reader NOT GLOB 'group:?*'"
+        f" AND {scope.text} LIMIT 1",
+        scope.parameters,
+    ).fetchall()
+    return [
+        f"The document {key} names the reader {reader[:80]!r}, who is nobody. {READER_FORMS}" for reader, key in wrong
+    ]
 
 
 def _source_status(db: Db, view: View, source: Source, settings: Settings | None) -> SourceStatus:

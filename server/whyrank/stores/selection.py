@@ -69,9 +69,11 @@ def meeting(conditions: Sequence[Condition], prefixes: Sequence[str]) -> Sql:
     clauses = []
     for group in groups.values():
         test = _any_of([_comparison(form) for condition in group for form in condition.with_prefixes(prefixes)])
-        membership = "NOT IN" if group[0].operator.startswith("!") else "IN"
-        text = f"d.id {membership} (SELECT document FROM fields WHERE name = ? AND {test.text})"
-        clauses.append(Sql(text, (group[0].field, *test.parameters)))
+        field, having = group[0].field, "SELECT document FROM fields WHERE name = ?"
+        ways = [Sql(f"d.id IN ({having} AND {test.text})", (field, *test.parameters))]
+        ways += [Sql(f"d.id NOT IN ({having})", (field,))] * any(condition.is_of_absence for condition in group)
+        holds = _any_of(ways)
+        clauses.append(Sql(f"NOT {holds.text}", holds.parameters) if group[0].operator.startswith("!") else holds)
     return all_of(clauses)
 
 

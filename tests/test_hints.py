@@ -1,0 +1,98 @@
+"""What a search, a fetch or an explanation says where its plain answer would mislead."""
+
+import pytest
+
+from support import by_keyword, inline, prose, write_files
+from whyrank.access import Caller
+from whyrank.errors import InvalidInputError, NotFoundError
+
+TICKETS = {
+    "a": {"cost": 500, "due": "2025-06-15", "size": 9, "assignee": "kit", "customer": "Globex Ltd"},
+    "b": {"cost": 1500.5, "due": "2026-03-14T09:00:00Z", "size": "big", "assignee": "null", "customer": "Initech"},
+    "c": {"cost": 20_000, "due": "2026-03-15"},
+}
+
+
+@pytest.fixture
+def tickets(engine):
+    readers = {"a": ["user:kit"], "b": ["user:sam"], "c": ["user:kit"]}
+    engine.ingest(
+        documents=[
+            {"id": id_, "text": f"walnut {id_}", "metadata": fields, "readers": readers[id_]}
+            for id_, fields in TICKETS.items()
+        ]
+    )
+    return engine
+
+
+def test_a_filter_takes_null_and_what_can_be_read_only_one_way(tickets):
+    for where, expected in [
+        (["assignee=null"], "bc"),
+        (["assignee!=NULL"], "a"),
+        (['assignee="null"'], "b"),
+        (["assignee=null", "assignee=kit"], "abc"),
+        (["cost>$1,000.00"], "bc"),
+        (["due>14.03.2026"], "c"),
+        (["due<=14 Mar 2026"], "ab"),
+    ]:
+        assert "".join(sorted(by_keyword(tickets, "walnut", where=where))) == expected, where
+
+
+def test_numbers_and_dates_are_never_silently_ordered_as_text(tickets):
+    for where in ("cost>1,000", "cost<2026-01-01"):
+        with pytest.raises(InvalidInputError, match="cost needs a number such as"):
+            tickets.search("walnut", where=where)
+    for where in ("due<=2025-06", "due>=2026", "due<last week"):
+        with pytest.raises(InvalidInputError, match="due needs a date such as"):
+            tickets.search("walnut", where=where)
+    assert "compares size as text" in tickets.search("walnut", where="size>1,000")["notes"][0]
+    assert tickets.search("walnut", where="customer>h")["notes"] == []
+    with pytest.raises(InvalidInputError, match="It holds a NUL character"):
+        tickets.search("walnut", where="cost=\0")
+
+
+def test_a_word_that_stands_only_in_a_field_is_said_to(tickets):
+    def hints(query, **options):
+        return [note for note in tickets.search(query, **options)["notes"] if "is a value" in note]
+
+    assert hints("Globex Ltd")[0].startswith("'globex ltd' is a value of the field customer")
+    assert hints("walnuts for Initech")[0].startswith("'initech' is a value of the field customer")
+    assert hints("Initech", caller=Caller("sam"))
+    assert hints("Initech", caller=Caller("kit")) == hints("Initech", where="customer=initech") == []
+
+
+def test_hits_that_per_document_holds_back_are_owned_up_to(engine):
+    engine.ingest(documents=inline({"manual": "".join(f"# Part {n}\n\nzeppelin {prose(n, 9)}\n\n" for n in range(4))}))
+    assert "raise per_document" in engine.search("zeppelin", mode="keyword")["notes"][0]
+    for options in ({"limit": 2}, {"per_document": 4}):
+        assert engine.search("zeppelin", mode="keyword", **options)["notes"] == []
+
+
+def test_a_name_with_a_place_is_the_passage_there_except_for_forget(indexed_handbook):
+    engine = indexed_handbook
+    for name in ("billing/refunds.md:7", "billing/refunds.md:7:12", "billing/refunds.md#L5-L7"):
+        assert engine.fetch(name)["title"] == "Refunds > Partial refunds"
+        assert engine.explain_ranking("money back", name)["target"]["location"] == "lines 5-7"
+    with pytest.raises(InvalidInputError, match="ends at line 7"):
+        engine.fetch("billing/refunds.md:70")
+    with pytest.raises(NotFoundError):
+        engine.forget("billing/refunds.md:7")
+
+
+def test_a_folder_and_a_skipped_file_are_not_taken_for_misspellings(engine, handbook):
+    engine.ingest(write_files(handbook, {"ops/empty.py": ""}))
+    assert "That is a folder. Name a document in it, such as ops/" in engine.explain_ranking("day", "ops/")["summary"]
+    with pytest.raises(NotFoundError, match="That is a folder"):
+        engine.fetch("billing")
+    with pytest.raises(NotFoundError, match=r"ops/empty\.py was skipped: no text"):
+        engine.fetch("ops/empty.py")
+    with pytest.raises(NotFoundError, match="No passage or document"):
+        engine.fetch("ops/empty.py", caller=Caller("kit"))
+
+
+def test_a_cut_hit_for_a_name_starts_at_its_definition(engine, tmp_path):
+    helper = f'def _rows(table):\n    """For get_row_or_404. {prose(1, 55)}"""\n\n\n'
+    code = f'{helper}def get_row_or_404(table):\n    """{prose(2, 90)}"""\n'
+    engine.ingest(write_files(tmp_path / "code", {"rows.py": code}))
+    (hit,) = engine.search("get_row_or_404", max_tokens=250)["results"]
+    assert hit["text"].startswith("…def get_row_or_404(table):") and hit["location"] == "lines 5-6"

@@ -134,6 +134,13 @@ def test_short_definitions_stay_together_and_a_long_one_lends_its_name():
     ]
 
 
+def test_a_passage_holds_at_most_six_definitions_and_names_them_all():
+    cut = split(
+        Document("a.py", "".join(f"def {name}(): pass\n\n" for name in "abcdefgh"), format="code"), 512
+    ).passages
+    assert [passage.title for passage in cut] == ["a.py > a, b, c, d, e, f", "a.py > g, h"]
+
+
 @pytest.mark.parametrize("seed", range(20))
 def test_broken_code_still_tiles(seed):
     generator = random.Random(seed)

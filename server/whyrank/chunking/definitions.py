@@ -11,7 +11,8 @@ LARGEST_PARSED = 1_000_000
 SHARE_TO_STAND_ALONE = 0.25
 """Of a passage. Shorter definitions are kept together."""
 CLOSING_LINES = 80
-MOST_NAMES_SHOWN = 3
+MOST_NAMES = 6
+"""In one passage. Its title shows them all, since a search for a name looks there."""
 PARSERS = Workers(most_seconds=5, most_mb=500)
 
 
@@ -47,17 +48,20 @@ def _joins(group: list[Section], piece: Section, text: str, size: int) -> bool:
         return True
     around = _around(first)
     is_short = piece.start - first.start < size * SHARE_TO_STAND_ALONE
-    return is_short and piece.end - first.start <= size and piece.trail[: len(around)] == around
+    fits = is_short and piece.end - first.start <= size and piece.trail[: len(around)] == around
+    return fits and len(_own([*group, piece])) <= MOST_NAMES
 
 
 def _around(section: Section) -> tuple[Heading, ...]:
     return tuple(heading for heading in section.trail if heading.start < section.start)
 
 
+def _own(group: list[Section]) -> list[Heading]:
+    depth = len(_around(group[0]))
+    return list(dict.fromkeys(piece.trail[depth] for piece in group if len(piece.trail) > depth))
+
+
 def _merged(group: list[Section]) -> Section:
-    start, around = group[0].start, _around(group[0])
-    own = list(dict.fromkeys(piece.trail[len(around)] for piece in group if len(piece.trail) > len(around)))
-    if len(own) > 1:
-        names = ", ".join(heading.text for heading in own[:MOST_NAMES_SHOWN]) + ", …" * (len(own) > MOST_NAMES_SHOWN)
-        own = [own[0]._replace(text=names)]
-    return Section(start, group[-1].end, (*around, *own))
+    if own := _own(group):
+        own = [own[0]._replace(text=", ".join(heading.text for heading in own))]
+    return Section(group[0].start, group[-1].end, (*_around(group[0]), *own))

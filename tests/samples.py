@@ -5,7 +5,7 @@ import zipfile
 from email.message import EmailMessage
 
 
-def pdf(pages, trailer=b"", page=b"", catalog=b"", inherits=False):
+def pdf(pages, trailer=b"", page=b"", catalog=b"", inherits=False, more=()):
     objects = [
         b"<< /Type /Catalog /Pages 2 0 R %s >>" % catalog,
         b"",
@@ -20,6 +20,7 @@ def pdf(pages, trailer=b"", page=b"", catalog=b"", inherits=False):
         objects.append(frame % (b"" if inherits else fonts, len(objects), page))
         kids.append(b"%d 0 R" % len(objects))
     objects[1] = b"<< /Type /Pages /Count %d /Kids [%s] %s >>" % (len(kids), b" ".join(kids), fonts)
+    objects += more
     body, table = b"%PDF-1.4\n", b"0000000000 65535 f \n"
     for number, content in enumerate(objects, 1):
         table += b"%010d 00000 n \n" % len(body)
@@ -32,6 +33,22 @@ def pdf(pages, trailer=b"", page=b"", catalog=b"", inherits=False):
         trailer,
         len(body),
     )
+
+
+def bookmarked_pdf(pages, bookmarks, last=b""):
+    """Each bookmark is a level, a title and a page, from 1. `last` is added to the last one."""
+    root, links, above = 4 + 2 * len(pages), {}, {}
+    above[0] = root
+    for number, (level, _, _) in enumerate(bookmarks, root + 1):
+        before, link = (above[level], b"Next") if level in above else (above[level - 1], b"First")
+        links[before] = links.get(before, b"") + b"/%s %d 0 R " % (link, number)
+        above = {depth: above[depth] for depth in range(level)} | {level: number}
+    items = [
+        b"<< /Title (%s) /Dest [%d 0 R /Fit] %s >>" % (title.encode(), 3 + 2 * page, links.get(number, b""))
+        for number, (_, title, page) in enumerate(bookmarks, root + 1)
+    ]
+    items[-1] = items[-1].replace(b">>", last + b" >>")
+    return pdf(pages, catalog=b"/Outlines %d 0 R" % root, more=[b"<< %s >>" % links[root], *items])
 
 
 def locked_pdf():

@@ -1,6 +1,7 @@
 import json
 import os
 import time
+from contextlib import closing
 from email.mime.multipart import MIMEMultipart
 from email.mime.text import MIMEText
 
@@ -16,7 +17,8 @@ from whyrank.engine import Engine
 from whyrank.extraction import extractor, packed
 from whyrank.extraction.extracted import Content, Extracted, RefusedError
 from whyrank.extraction.formats import extract
-from whyrank.records import Document
+from whyrank.records import Document, File
+from whyrank.text import clean
 from whyrank.workers import Workers
 
 PAGE = """<title>Kitchen manual - Example Inc</title><header><a href="/">Zeppelin home</a></header><nav>Zeppelin menu</nav>
@@ -359,6 +361,125 @@ def test_what_was_typed_into_a_pdf_form_is_read():
 def test_a_pdf_page_with_a_note_keeps_the_fonts_that_it_inherits():
     note = b"/Annots [<< /Subtype /FreeText /Contents (Zeppelin) /DA (/F1 12 Tf) /Rect [40 600 300 630] /F 4 >>]"
     assert text_of("a.pdf", samples.pdf(["Walnut"], page=note, inherits=True)).startswith("Walnut")
+
+
+@pytest.mark.parametrize(
+    ("kind", "is_drawn", "text"),
+    [
+        (b"FreeText", True, "Walnut Drawn"),
+        (b"Stamp", True, "Walnut Drawn"),
+        (b"FreeText", False, "Walnut"),
+        (b"Text", False, "Walnut"),
+        (b"Highlight", False, "Walnut"),
+    ],
+)
+def test_a_pdf_comment_is_read_only_as_it_is_drawn_on_the_page(kind, is_drawn, text):
+    words = b"BT /F1 12 Tf 2 9 Td (Drawn) Tj ET"
+    look = b"<< /Subtype /Form /BBox [0 0 260 30] /Resources << /Font << /F1 3 0 R >> >> /Length %d >>\nstream\n%s\nendstream"
+    note = b"/Annots [<< /Subtype /%s /Contents (Typed) /DA (/F1 12 Tf) /Rect [40 600 300 630] /F 4 %s >>]"
+    file = samples.pdf(
+        ["Walnut"], page=note % (kind, b"/AP << /N 6 0 R >>" * is_drawn), more=[look % (len(words), words)]
+    )
+    assert text_of("a.pdf", file).split() == text.split()
+
+
+def sections(file):
+    passages = split(Document("a.pdf", clean(text_of("a.pdf", file)), format="pages"), 512).passages
+    return [(passage.title, passage.first_line, passage.text.split()[-1]) for passage in passages]
+
+
+def test_a_pdfs_bookmarks_title_its_sections_also_after_splitting_anew(engine, tmp_path):
+    pages = [
+        "Contents\nLog files",
+        "CHAPTER TEN\nFILES\nAll about\nlog files.\n10.1 Log  files\n# rotate them\nwalnut",
+        "Manual 3\nThey grow.\nzeppelin.\n10.2 Locks and\nother things\npepper",
+        "Manual 4\nA.1 Licence\nglacier",
+    ]
+    marks = [(1, "Files", 2), (2, "Log files", 2), (2, "Locks and other things", 3), (1, "Annex", 4), (2, "Licence", 4)]
+    file = samples.bookmarked_pdf(pages, marks)
+    assert sections(file) == [
+        ("a.pdf", 1, "files"),
+        ("a.pdf > Files", 2, "files."),
+        ("a.pdf > Files > Log files", 2, "walnut"),
+        ("a.pdf > Files > Log files", 3, "zeppelin."),
+        ("a.pdf > Files > Locks and other things", 3, "pepper"),
+        ("a.pdf > Annex > Licence", 4, "glacier"),
+    ]
+    engine.ingest(write_files(tmp_path / "f", {"a.pdf": file}))
+    engine.reindex(passage_tokens=400)
+    (hit,) = engine.search("walnut", mode="keyword")["results"]
+    assert (hit["title"], hit["location"]) == ("a.pdf > Files > Log files", "page 2")
+    assert hit["text"] == "## 10.1  Log files\n # rotate them\nwalnut"
+
+
+@pytest.mark.parametrize(
+    ("more", "last"),
+    [
+        ([], b"/Next 9 0 R /First 9 0 R"),
+        ([(1, "Tea", 99), (1, "", 1), (1, "Not printed", 1), (1, r"\376\377\330\000", 1)], b""),
+        ([(level, "Deep", 1) for level in range(2, 300)], b""),
+        ([(1, "Ovens", 2)] * 25_000, b""),
+    ],
+    ids=["cyclic", "broken", "deep", "huge"],
+)
+def test_a_faulty_outline_does_no_harm(more, last):
+    file = samples.bookmarked_pdf(["Tea", "Ovens\nwalnut"], [(1, "Ovens", 2), *more], last)
+    assert sections(file) == [("a.pdf", 1, "Tea"), ("a.pdf > Ovens", 2, "walnut")]
+
+
+@pytest.mark.parametrize("pages", [["# one\ntea", "## two\nwalnut"], ["", "# two\nwalnut"]])
+def test_a_pdf_without_bookmarks_keeps_its_text_and_has_no_sections(pages):
+    assert clean(text_of("a.pdf", samples.pdf(pages))) == "\n\f\n".join(pages)
+    assert {title for title, _, _ in sections(samples.pdf(pages))} == {"a.pdf"}
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        '{% extends "base.html" %}{% block body %}' + "<p>Long prose.</p>" * 500 + "{% endblock %}",
+        '<!DOCTYPE html><html><title>{{ title }}</title><link href="{% static "a.css" %}"><nav>Menu</nav>',
+        '<input type="{{ widget.type }}">',
+        "<ul>{{#each people}}<li>Name</li>{{/each}}</ul>",
+        "<html><body>{{- range .Items }}<p>Item</p>{{ end -}}</body></html>",
+        '<p *ngIf="isOpen">Open</p>',
+        '<app-cart [items]="items" (paid)="thank()"></app-cart>',
+        '<li v-for="item in items">Item</li>',
+        '<html><body><p th:text="${name}">Name</p>',
+        "<p><%= name %></p>",
+        '<script type="text/x-handlebars-template"><p>{{name}}</p></script>',
+    ],
+)
+def test_a_template_is_read_as_source_code(source):
+    assert extract(Content(source.encode(), "html", may_be_template=True)) == Extracted(source, "code")
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        "<h1>Export</h1><p>Plain markup.</p>",
+        "<p>Write <code><span>{{ name }}</span></code>:<pre>{% if a %}</pre><script>fill('{{ a }}')</script>",
+        "<html><body><p>It fills in {{ name }}." + "<p>Long prose." * 100,
+        r"<p>\(x^{{2}} + \frac{{a}}{{b}}\)",
+        '<html><body><p ng-if="a" @click="b()" data-source="{{cite}}">Saved.</p><template>{{ a }}</template><!-- {{ a }} -->',
+    ],
+)
+def test_a_page_that_shows_or_keeps_template_syntax_stays_a_page(page):
+    assert extract(Content(page.encode(), "html", may_be_template=True)).format == "markdown"
+
+
+def test_a_template_in_a_folder_has_its_true_lines(engine, tmp_path):
+    source = '{% load i18n %}\n\n\n<nav id="user-tools">\n{{ walnut }}\n</nav>\n'
+    engine.ingest(write_files(tmp_path / "f", {"base.html": source}))
+    (hit,) = engine.search("user-tools", mode="keyword", where="type=html")["results"]
+    assert (hit["title"], hit["location"], engine.fetch("base.html")["text"]) == ("base.html", "lines 1-6", source)
+
+
+def test_html_from_the_web_or_in_a_mail_is_never_taken_for_a_template():
+    html = b"<p>Dear {{ name }}</p>"
+    mail = b"Content-Type: text/html\nContent-Disposition: attachment; filename=a.html\n\n" + html
+    with closing(extractor.Extractor(None)) as reader:
+        texts = [reader.document(file).text for file in (File("a.html", html, type="html"), File("a.eml", mail))]
+    assert texts == ["Dear {{ name }}\n", "## a.html\n\nDear {{ name }}\n"]
 
 
 def test_a_worker_that_crashes_is_not_taken_for_a_slow_one():

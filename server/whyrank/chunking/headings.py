@@ -1,4 +1,4 @@
-"""The headings of Markdown and of underlined text such as reStructuredText."""
+"""The headings of Markdown, of underlined text such as reStructuredText, and those that extraction has marked."""
 
 import re
 from collections.abc import Iterator
@@ -9,6 +9,11 @@ from whyrank.text import front_matter, single_line
 
 LONGEST_HEADING = 200
 TOP_OF_A_PAGE = re.compile(r"(?:\A(?=##)|(?<=\f\n))(##?) (.*)\n?")
+HAS_BOOKMARKS = re.compile(r"\n(?!\f)")
+"""How a PDF's text starts if its bookmarks were marked. In any other, a line with `#` is just what the page says."""
+BOOKMARK = re.compile(r"^(#{1,6}) (?:.*  )?(.+)\n?", re.MULTILINE)
+"""Two spaces follow a number that is no part of the title."""
+LONGEST_RUNNING_HEADER = 80
 TITLE_LINE = re.compile(r"^title(?::| =) +(?![>|])(.+)", re.MULTILINE)
 FENCE = re.compile(r"\s*(`{3,}+(?!.*`)|~{3,})")
 HASHES = re.compile(r" {0,3}(#{1,6})[ \t]+(\S.*)")
@@ -31,8 +36,10 @@ class Section(NamedTuple):
 
 
 def find_headings(text: str, format: Format) -> list[Heading]:
-    if format in ("code", "pages"):
+    if format == "code":
         return []
+    if format == "pages":
+        return list(_bookmarks(text)) if HAS_BOOKMARKS.match(text) else []
     if format in ("rows", "slides"):
         return [Heading(*top.span(), len(top[1]), top[2][:LONGEST_HEADING]) for top in TOP_OF_A_PAGE.finditer(text)]
     return [heading for heading in _headings(text, format == "markdown") if heading.text]
@@ -44,6 +51,18 @@ def declared(text: str) -> tuple[int, str]:
         return 0, ""
     title = TITLE_LINE.search(block[0])
     return block.end(), _plain(title[1]).strip("\"'") if title else ""
+
+
+def _bookmarks(text: str) -> Iterator[Heading]:
+    """One at the top of a page takes in the running header, which would else be a passage of the section before."""
+    end = 0
+    for found in BOOKMARK.finditer(text):
+        start = found.start()
+        top = text.rfind("\f", max(end, start - LONGEST_RUNNING_HEADER), start) + 1
+        if top and not text[top:start].rstrip().endswith("."):
+            start = top
+        end = found.end()
+        yield Heading(start, end, len(found[1]), found[2][:LONGEST_HEADING])
 
 
 def _headings(text: str, is_markdown: bool) -> Iterator[Heading]:

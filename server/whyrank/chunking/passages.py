@@ -33,7 +33,7 @@ def split(document: Document, passage_tokens: int) -> Split:
     body_start, declared_title = (0, "") if format == "code" else declared(text)
     given_title = single_line(document.title or declared_title)[:LONGEST_HEADING]
     preamble = text[body_start : headings[0].start].strip() if headings else ""
-    own_title = "" if format == "rows" else _own_title(headings, preamble)
+    own_title = "" if format in ("rows", "pages") else _own_title(headings, preamble)
     # Labels or badges above the title, or front matter alone, make no passage by themselves.
     joins_preamble = not preamble or (bool(own_title) and len(preamble) <= LONGEST_PREAMBLE)
     title = given_title or own_title or PurePosixPath(document.id).name or document.id

@@ -21,6 +21,7 @@ class Content:
     encoding: str | None = None
     ocr: str | None = None
     """Tesseract's languages, or None for no OCR."""
+    may_be_template: bool = False
 
     def text(self) -> str:
         if (text := decode(self.data, self.encoding)) is None:

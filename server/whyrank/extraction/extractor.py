@@ -10,7 +10,7 @@ from importlib.util import find_spec
 from whyrank.errors import ClosedError
 from whyrank.extraction.extracted import SCANNED, Content, RefusedError
 from whyrank.extraction.formats import READERS, extract
-from whyrank.filetypes import type_of
+from whyrank.filetypes import HTML_TYPES, type_of
 from whyrank.records import Document, File, Skipped
 from whyrank.workers import LimitError, Workers
 
@@ -59,7 +59,8 @@ class Extractor:
     def document(self, file: File) -> Document | Skipped:
         self._stop_if_closed()
         type_ = file.type or type_of(file.id)
-        content = Content(file.content, type_, file.encoding, self.ocr if type_ in READERS else None)
+        may_be_template = type_ in HTML_TYPES and not file.type  # What a server declares as HTML is a page.
+        content = Content(file.content, type_, file.encoding, self.ocr if type_ in READERS else None, may_be_template)
         try:
             found = self._workers.call(extract, content) if type_ in READERS else extract(content)
         except (RefusedError, LimitError) as error:

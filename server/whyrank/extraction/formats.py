@@ -8,7 +8,7 @@ from whyrank.extraction.extracted import Content, Extracted, RefusedError
 from whyrank.extraction.plain import read_plain
 from whyrank.filetypes import HTML_TYPES, LARGEST_TEXT_MB
 
-EXTRACTION_VERSION = 2
+EXTRACTION_VERSION = 3
 """Raise it with any change to what files give: each source then reads its documents again."""
 
 READERS = {

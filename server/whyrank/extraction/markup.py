@@ -7,6 +7,7 @@ from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from whyrank.extraction.extracted import Content, Extracted
 from whyrank.extraction.navigation import remove_hidden, without_navigation
+from whyrank.extraction.templates import is_template
 from whyrank.text import single_line
 
 UNSEEN = "script, style, template, svg, iframe, select"
@@ -23,7 +24,10 @@ SELF_CLOSED = re.compile(r"<(script|title|style|iframe|textarea|a)\b([^<>]*)/>",
 
 
 def read_html(content: Content) -> Extracted:
-    page = parsed(content.text())
+    html = content.text()
+    if content.may_be_template and is_template(html):
+        return Extracted(html, "code")
+    page = parsed(html)
     title = page.css_first("head > title")
     body = without_navigation(page)
     named = single_line(title.text()) if title else ""

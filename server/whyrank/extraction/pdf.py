@@ -2,12 +2,15 @@
 
 import re
 import unicodedata
+from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 import pypdfium2
 from pypdfium2 import raw
 
 from whyrank.extraction.extracted import ENCRYPTED, PAGE_BREAK, SCANNED, Content, Extracted, RefusedError
+from whyrank.extraction.outline import DEEPEST, Bookmark, with_headings
 from whyrank.text import single_line
 from whyrank.worker import restart_clock
 
@@ -15,6 +18,7 @@ LONGEST_STAMP = 30
 """A scanner's app leaves about this much real text on a page."""
 LONGEST_HEADER = 300
 """And a court or an archive this much."""
+MOST_BOOKMARKS, LONGEST_BOOKMARK = 20_000, 300
 OCR_DPI, OCR_LONGEST_SIDE, OCR_SECONDS = 300, 5000, 50
 HYPHENATION_OR_JUNK = re.compile("[\x00-\x08\x0e-\x1f\xad\ufffe]")
 WITH_TEXT = {raw.FPDF_ANNOT_WIDGET, raw.FPDF_ANNOT_FREETEXT, raw.FPDF_ANNOT_STAMP}
@@ -44,12 +48,23 @@ def read_pdf(content: Content) -> Extracted:
             page.close()
             pages.append(_tidied(f"{text}\n{_new_lines(pdf[at], text)}" if is_flattened else text))
         title = single_line(pdf.get_metadata_value("Title"))
+        bookmarks = _bookmarks(pdf)
     if unread and unread >= sum(map(bool, pages)) and max(map(len, pages)) <= LONGEST_STAMP:
         raise RefusedError(SCANNED)
     # Programs leave file names and templates' titles there, so it counts only if the first page shows it.
     is_shown = bool(pages) and title.casefold() in single_line(pages[0]).casefold()
     fields = {"scanned_pages": unread} if unread else {}
-    return Extracted(PAGE_BREAK.join(pages), "pages", title if is_shown else None, fields)
+    return Extracted(PAGE_BREAK.join(with_headings(pages, bookmarks)), "pages", title if is_shown else None, fields)
+
+
+def _bookmarks(pdf: Any) -> list[Bookmark]:
+    """The library stops at a cycle."""
+    found = []
+    for bookmark in islice(pdf.get_toc(DEEPEST), MOST_BOOKMARKS):
+        with suppress(UnicodeError, pypdfium2.PdfiumError):
+            title, target = single_line(_tidied(bookmark.get_title()[:LONGEST_BOOKMARK])), bookmark.get_dest()
+            found.append(Bookmark(bookmark.level + 1, title, target.get_index() if target else None))
+    return found
 
 
 def _flatten_notes(page: Any) -> bool:

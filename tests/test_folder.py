@@ -11,6 +11,7 @@ import pytest
 from support import by_keyword, config_file, counts, indexed, reasons, wait_until, write_files
 from whyrank.access import Exclusion
 from whyrank.connectors.folder import FolderConnector, Tree
+from whyrank.connectors.paths import Globs
 from whyrank.errors import InvalidInputError, NotFoundError
 from whyrank.records import Entry
 
@@ -89,6 +90,8 @@ def test_secrets_binaries_and_hidden_things_are_left_out_and_counted(engine, ind
         "node_modules/x/index.js": "x",
         "env2/pyvenv.cfg": "home = x",
         "logo.png": "x",
+        "logo.svg": "<svg/>",
+        "all.zip": "x",
         "paper.doc": "x",
         "uv.lock": "x",
         "empty.md": " \n",
@@ -101,6 +104,7 @@ def test_secrets_binaries_and_hidden_things_are_left_out_and_counted(engine, ind
         "hidden folder": 1,
         "hidden file": 1,
         "dependency folder": 2,
+        "picture": 2,
         "binary file": 1,
         "format that whyrank does not read": 1,
         "generated file": 1,
@@ -108,6 +112,39 @@ def test_secrets_binaries_and_hidden_things_are_left_out_and_counted(engine, ind
     }
     assert engine.status()["sources"][0]["skipped_counts"] == job["skipped_counts"]
     assert reasons(engine.ingest(tmp_path / "project/.env")) == {".env": "secret file"}
+
+
+HIDDEN = [".ci.yml", ".github/a.md", ".github/flows/b.yml", ".github/.inner/c.md", "sub/.github/d.md", ".other/e.md"]
+NEVER_READ = [".env", ".github/.env", ".github/secrets.yaml", ".git/config", ".github/.git/config", ".git-credentials"]
+
+
+@pytest.mark.parametrize("way", [".whyrankignore", "include"])
+@pytest.mark.parametrize(
+    ("patterns", "found"),
+    [
+        ([".github/"], [".github/a.md", ".github/flows/b.yml", "sub/.github/d.md"]),
+        ([".github/**"], [".github/a.md", ".github/flows/b.yml"]),
+        ([".github/flows/"], [".github/flows/b.yml"]),
+        ([".github/**/*.yml", ".ci.yml"], [".ci.yml", ".github/flows/b.yml"]),
+        (["*", "*/", "**", ".*", "*.md", "*/flows/"], []),
+        ([".env", ".git/", ".git/config", ".git-*", ".github/.git/**", ".github/.env", ".github/secrets.yaml"], []),
+    ],
+)
+def test_a_pattern_that_names_something_hidden_brings_in_only_that(tmp_path, way, patterns, found):
+    files = dict.fromkeys(HIDDEN + NEVER_READ, "x") | {way: "".join(f"!{line}\n" for line in patterns)}
+    tree = Tree(write_files(tmp_path / "f", files), Globs(tuple(patterns)) if way == "include" else Globs())
+    listed = {item.id for item in tree.walk("", Exclusion()) if isinstance(item, Entry)}
+    assert sorted(listed - {way}) == found
+    if way == "include":  # As repositories and buckets ask.
+        assert sorted(path for path in HIDDEN + NEVER_READ if not tree.globs.skipped(path)) == found
+
+
+def test_a_hidden_folder_is_in_only_while_whyranks_own_ignore_file_asks_for_it(engine, index, tmp_path):
+    folder = write_files(tmp_path / "f", {"b.md": "Tea.", ".gitignore": "!.github/"})
+    write_files(folder / ".github", notes := many(25))
+    for line, found in (("", []), ("!.github/", sorted(f".github/{name}" for name in notes)), ("", [])):
+        engine.ingest(write_files(folder, {".whyrankignore": line}))
+        assert indexed(index) == [*found, "b.md"]
 
 
 def test_a_bundle_is_told_by_the_hash_in_its_name(engine, index, tmp_path):

@@ -39,6 +39,15 @@ def test_only_the_branchs_committed_files_are_read(configured, world, index):
     assert engine.search("glacier")["results"][0]["url"] == "https://code.example/main/doc/paper.pdf"
 
 
+@pytest.mark.parametrize("world", ["git-local"], indirect=True)
+def test_include_brings_in_the_hidden_folder_that_it_names(configured, world, index):
+    write_files(world.root, dict.fromkeys(["a.md", ".github/ci.yml", ".github/.env", ".other/b.md"], "Walnut."))
+    world.commit()
+    job = configured(world.settings | {"include": ["**", ".github/**"]}).ingest()
+    assert indexed(index) == [".github/ci.yml", "a.md"]
+    assert reasons(job) == {".github/.env": "secret file", ".other/": "hidden folder"}
+
+
 @repositories
 def test_renames_and_rewritten_history_are_followed(configured, world, index):
     world.put(1, "A walnut.")

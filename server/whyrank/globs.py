@@ -10,6 +10,7 @@ from fnmatch import fnmatchcase, translate
 from typing import NamedTuple
 
 ESCAPED = re.compile(r"\\(.)")
+HIDDEN_NAME = re.compile(r"\.[^*?[]")
 TRAILING_SPACES = re.compile(r"(?<![\\ ]) +$")
 
 
@@ -21,6 +22,22 @@ def matches_steps(steps: Sequence[str], names: Sequence[str]) -> bool:
             reached = set(range(min(reached, default=len(names) + 1), len(names) + 1))
         else:
             reached = {at + 1 for at in reached if at < len(names) and fnmatchcase(names[at], step)}
+    return len(names) in reached
+
+
+def _spells_out(steps: Sequence[str], names: Sequence[str], *, is_folder: bool) -> bool:
+    """As a shell matches, where no wildcard stands for a hidden name. A folder need only lie on the way to a match."""
+    reached = {0}
+    for step in steps:
+        if is_folder and len(names) in reached:
+            return True
+        if step == "**":
+            for at, name in enumerate(names):
+                if at in reached and not name.startswith("."):
+                    reached.add(at + 1)
+        else:
+            fitting = (at for at in reached if at < len(names) and fnmatchcase(names[at], step))
+            reached = {at + 1 for at in fitting if not names[at].startswith(".") or HIDDEN_NAME.match(step)}
     return len(names) in reached
 
 
@@ -56,6 +73,15 @@ class IgnoreList:
             self.verdict("/".join(names[:depth]), is_folder=depth < len(names))
             for depth in range(1, len(names) + 1)
             if names[depth - 1]
+        )
+
+    def spells_out(self, path: str, *, negated: bool) -> bool:
+        """Whether a pattern, with `!` or without, covers the path and names each hidden part of it."""
+        names, is_folder = path.removesuffix("/").split("/"), path.endswith("/")
+        return any(
+            _spells_out([*steps, "**", *["*"] * is_for_folders], names, is_folder=is_folder)
+            for steps, ignores, is_for_folders in self._patterns
+            if ignores != negated
         )
 
 

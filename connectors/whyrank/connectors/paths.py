@@ -7,7 +7,7 @@ from pydantic import Field
 
 from whyrank.arguments import Names
 from whyrank.globs import IgnoreList
-from whyrank.left_out import reason_by_file_name, reason_by_folder_name
+from whyrank.left_out import reason_by_path
 from whyrank.protocol import Settings, Skipped
 
 EXCLUDED = "excluded"
@@ -24,13 +24,16 @@ class Globs:
             return True
         return bool(self.include) and not path.endswith("/") and not self._lists[0].ignores(path)
 
+    def ask_for(self, hidden: str) -> bool:
+        return self._lists[0].spells_out(hidden, negated=False)
+
     def skipped(self, path: str) -> Skipped | None:
         """For the outermost folder of it that is left out, else for the file, if it is."""
-        *folders, name = path.split("/")
-        for depth, folder in enumerate(folders, 1):
-            if reason := reason_by_folder_name(folder):
-                return Skipped("/".join(folders[:depth]) + "/", reason)
-        reason = reason_by_file_name(name) or (EXCLUDED if self.leave_out(path) else None)
+        folder = ""
+        for name in path.split("/")[:-1]:
+            if reason := reason_by_path(folder := f"{folder}{name}/", self.ask_for):
+                return Skipped(folder, reason)
+        reason = reason_by_path(path, self.ask_for) or (EXCLUDED if self.leave_out(path) else None)
         return Skipped(path, reason) if reason else None
 
     @cached_property

@@ -6,16 +6,14 @@ from pathlib import Path
 
 from whyrank.config import is_an_index
 from whyrank.globs import IgnoreList
-from whyrank.left_out import reason_by_folder_name
 from whyrank.text import decode
 
-IGNORE_FILES = (".gitignore", ".ignore", ".whyrankignore")
+OWN_IGNORE_FILE = ".whyrankignore"
+IGNORE_FILES = (".gitignore", ".ignore", OWN_IGNORE_FILE)
 """Later ones overrule earlier ones."""
 
 
-def reason_by_folder(path: str) -> str | None:
-    if reason := reason_by_folder_name(os.path.basename(path)):
-        return reason
+def reason_by_contents(path: str) -> str | None:
     if os.path.exists(os.path.join(path, "pyvenv.cfg")):
         return "dependency folder"
     return "a whyrank index" if is_an_index(path) else None
@@ -26,6 +24,8 @@ class Ignores:
     """The ignore files in force in one folder, outermost first, each with the folder that it counts from."""
 
     files: tuple[tuple[str, IgnoreList], ...] = ()
+    own_files: tuple[tuple[str, IgnoreList], ...] = ()
+    """Those written for whyrank. A negation in the others says what to commit, not what to search."""
 
     @classmethod
     def above(cls, root: Path) -> "Ignores":
@@ -43,8 +43,15 @@ class Ignores:
         """Raises OSError for an ignore file that cannot be read, since it may name what must stay out."""
         base = os.path.join(folder, "")
         files = (os.path.join(_git_folder(base), "info", "exclude"), *(base + name for name in IGNORE_FILES))
-        found = [_read(file) for file in files if os.path.isfile(file)]
-        return Ignores((*self.files, *((base, spec) for spec in found))) if found else self
+        found = {file: (base, _read(file)) for file in files if os.path.isfile(file)}
+        own = [found[file] for file in found if file == base + OWN_IGNORE_FILE]
+        return Ignores((*self.files, *found.values()), (*self.own_files, *own)) if found else self
+
+    def ask_for(self, hidden: str, *, is_folder: bool) -> bool:
+        return any(
+            spec.spells_out(hidden[len(base) :].replace(os.sep, "/") + "/" * is_folder, negated=True)
+            for base, spec in self.own_files
+        )
 
     def match(self, path: str, *, is_folder: bool) -> bool:
         for base, spec in reversed(self.files):

@@ -8,11 +8,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from whyrank.access import Exclusion
-from whyrank.connectors.folder.rules import IGNORE_FILES, Ignores, reason_by_folder
+from whyrank.connectors.folder.rules import IGNORE_FILES, Ignores, reason_by_contents
 from whyrank.connectors.paths import EXCLUDED, Globs
 from whyrank.errors import SourceError
 from whyrank.filetypes import type_of
-from whyrank.left_out import reason_by_file_name, reason_by_size
+from whyrank.left_out import reason_by_file_name, reason_by_path, reason_by_size
 from whyrank.records import Entry, File, Skipped
 
 LINK = "symbolic link"
@@ -134,7 +134,10 @@ class Tree:
             return Skipped(shown, LINK)
         if id_ in self.reserved:
             return Skipped(shown, self.reserved[id_])
-        if reason := reason_by_folder(path) if is_folder else reason_by_file_name(os.path.basename(path)):
+        reason = reason_by_path(
+            shown, lambda _: self.globs.ask_for(shown) or ignores.ask_for(path, is_folder=is_folder)
+        )
+        if reason := reason or (reason_by_contents(path) if is_folder else None):
             return Skipped(shown, reason)
         if ignores.match(path, is_folder=is_folder):
             return Skipped(shown, "listed in an ignore file")

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 from whyrank.connectors.http import AGENT, Reply
 from whyrank.connectors.web.addresses import joined
 from whyrank.filetypes import HTML_TYPES, TYPES_WITH_PICTURES, type_of
-from whyrank.left_out import BINARY_TYPES
+from whyrank.left_out import REASONS_BY_TYPE
 from whyrank.protocol import File, Found, Skipped
 from whyrank.text import decode
 
@@ -48,7 +48,7 @@ def read_page(id_: str, url: str, reply: Reply, content: bytes, is_link: Callabl
     if modified and modified != reply.time("date"):  # Else a change within that second would never show.
         state["modified"] = reply.headers["last-modified"]
     version = json.dumps(state, separators=(",", ":"))
-    if reason := "marked noindex" if "noindex" in directives else "binary file" if type_ in BINARY_TYPES else None:
+    if reason := "marked noindex" if "noindex" in directives else REASONS_BY_TYPE.get(type_):
         return Page(Skipped(id_, reason, version=version), links)
     return Page(File(id_, content, url, modified, version=version, type=type_, encoding=reply.encoding), links)
 

@@ -18,14 +18,14 @@ from whyrank.connectors.web.addresses import normal, on_site, parsed, site_of
 from whyrank.connectors.web.pages import MOST_REDIRECTS, Pages
 from whyrank.connectors.web.reading import Page
 from whyrank.filetypes import type_of
-from whyrank.left_out import BINARY_TYPES, UNREAD_TYPES
+from whyrank.left_out import REASONS_BY_TYPE
 from whyrank.protocol import Connector, Context, Deleted, Found, Skipped, SourceError
 from whyrank.replies import counted
 from whyrank.secrecy import credentials_in_query
 
 LARGEST_SITEMAP_MB = 50
 MOST_SITEMAPS = 1000
-NOT_PAGES = BINARY_TYPES | UNREAD_TYPES | {"css", "js", "inv"}
+NOT_PAGES = {*REASONS_BY_TYPE, "css", "js", "inv"}
 
 
 def _is_url(url: str) -> str:

@@ -9,10 +9,11 @@ from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 
 import anyio
+import psutil
 
 from common import header, percentile, row
 from debian_docs import Queries, copy_to
-from interfaces import resident_mb, stdio, timed
+from interfaces import stdio, timed
 
 SERVERS, FILES, NOTES, PERIODS = 3, 100, 100, 6
 PAUSE_SECONDS, SAMPLE_SECONDS = 0.1, 5
@@ -25,6 +26,19 @@ def disk_mb(folder):
         with suppress(FileNotFoundError):
             sizes.append(file.stat().st_size)
     return sum(sizes) / 10**6
+
+
+def memory_mb(server):
+    """What the server and its workers have allocated, and the pages of files that they share with other servers."""
+    own, workers = server.memory_info(), []
+    for child in server.children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            workers.append(child.memory_info())
+    return {
+        "Server, MB": (own.rss - own.shared) / 10**6,
+        "Workers, MB": sum(each.rss - each.shared for each in workers) / 10**6,
+        "Mapped files, MB": sum(each.shared for each in (own, *workers)) / 10**6,
+    }
 
 
 async def use(call, number, folder, texts, record):
@@ -70,17 +84,17 @@ async def main(arguments):
         tasks = await stack.enter_async_context(anyio.create_task_group())
         for number, server in enumerate(servers):
             tasks.start_soon(use, server.call, number, folder, texts, lambda name, ms: seen[name].append(ms))
-        header(
-            "Until minute", "Searches", "p50, ms", "p95, ms", "Ingest p50, ms", "Resident, MB", "Open files", "Disk, MB"
-        )
+        sampled = [*memory_mb(servers[0].process), "Open files", "Disk, MB"]
+        header("Until minute", "Searches", "p50, ms", "p95, ms", "Ingest p50, ms", *sampled)
         for period in range(1, PERIODS + 1):
             end = time.monotonic() + 60 * arguments.minutes / PERIODS
             while time.monotonic() < end:
                 await anyio.sleep(SAMPLE_SECONDS)
-                seen["resident"] += [resident_mb(server.process) for server in servers]
-                seen["files"] += [server.process.num_fds() for server in servers]
-                seen["disk"].append(disk_mb(index))
-            medians = (f"{statistics.median(seen[name]):.0f}" for name in ("ingest", "resident", "files", "disk"))
+                for process in (server.process for server in servers):
+                    for name, value in (memory_mb(process) | {"Open files": process.num_fds()}).items():
+                        seen[name].append(value)
+                seen["Disk, MB"].append(disk_mb(index))
+            medians = (f"{statistics.median(seen[name]):.0f}" for name in ("ingest", *sampled))
             searches = seen["search"]
             minute = f"{period * arguments.minutes / PERIODS:g}"
             row(minute, len(searches), percentile(searches, 50), percentile(searches, 95), *medians)

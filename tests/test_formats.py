@@ -390,7 +390,7 @@ def sections(file):
 
 def test_a_pdfs_bookmarks_title_its_sections_also_after_splitting_anew(engine, tmp_path):
     pages = [
-        "Contents\nLog files",
+        "Contents\n10 Files.......2\n10.1 Log files . . . . . 2\nSpare files . . . . . 3",
         "CHAPTER TEN\nFILES\nAll about\nlog files.\n10.1 Log  files\n# rotate them\nwalnut",
         "Manual 3\nThey grow.\nzeppelin.\n10.2 Locks and\nother things\npepper",
         "Manual 4\nA.1 Licence\nglacier",
@@ -398,13 +398,14 @@ def test_a_pdfs_bookmarks_title_its_sections_also_after_splitting_anew(engine, t
     marks = [(1, "Files", 2), (2, "Log files", 2), (2, "Locks and other things", 3), (1, "Annex", 4), (2, "Licence", 4)]
     file = samples.bookmarked_pdf(pages, marks)
     assert sections(file) == [
-        ("a.pdf", 1, "files"),
+        ("a.pdf", 1, "3"),
         ("a.pdf > Files", 2, "files."),
         ("a.pdf > Files > Log files", 2, "walnut"),
         ("a.pdf > Files > Log files", 3, "zeppelin."),
         ("a.pdf > Files > Locks and other things", 3, "pepper"),
         ("a.pdf > Annex > Licence", 4, "glacier"),
     ]
+    assert text_of("a.pdf", file).split("\f")[0].strip() == "Contents\nSpare files . . . . . 3"
     engine.ingest(write_files(tmp_path / "f", {"a.pdf": file}))
     engine.reindex(passage_tokens=400)
     (hit,) = engine.search("walnut", mode="keyword")["results"]

@@ -80,12 +80,13 @@ def test_a_name_with_a_place_is_the_passage_there_except_for_forget(indexed_hand
 
 
 def test_a_folder_and_a_skipped_file_are_not_taken_for_misspellings(engine, handbook):
-    engine.ingest(write_files(handbook, {"ops/empty.py": ""}))
+    engine.ingest(write_files(handbook, {"ops/empty.py": "", ".github/ci.yml": "on: push"}))
     assert "That is a folder. Name a document in it, such as ops/" in engine.explain_ranking("day", "ops/")["summary"]
     with pytest.raises(NotFoundError, match="That is a folder"):
         engine.fetch("billing")
     with pytest.raises(NotFoundError, match=r"ops/empty\.py was skipped: no text"):
         engine.fetch("ops/empty.py")
+    assert "!.github/ in .whyrankignore" in engine.explain_ranking("push", ".github/ci.yml")["summary"]
     with pytest.raises(NotFoundError, match="No passage or document"):
         engine.fetch("ops/empty.py", caller=Caller("kit"))
 

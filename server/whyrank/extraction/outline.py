@@ -15,6 +15,7 @@ MOST_NAMESAKES = 50
 LABEL = re.compile(r"(?i:chapter|section|part|appendix|§) ")
 NUMBER = re.compile(rf"(?:{LABEL.pattern})?(?:\d+|[A-Z]|[IVXLC]+)(?:\.\d+)*[.:)]? (?:[-\u2013] )?")
 NOT_SPELLING = re.compile(r"[\W_]+")
+PAGE_NUMBER = re.compile(r"[0-9]+|[ivxlc]+")
 LIKE_A_HEADING = re.compile(r"#+ ")
 
 
@@ -38,8 +39,10 @@ def with_headings(pages: list[str], bookmarks: Sequence[Bookmark]) -> list[str]:
     lines = [page.replace("\r\n", "\n").replace("\r", "\n").split("\n") for page in pages] if bookmarks else []
     if not (headings := _headings(lines, bookmarks)):
         return pages
-    marked = []
+    marked, titles = [], {_spelling(form) for _, title, _ in bookmarks for form in (title, _numbered(title)[1])}
     for page, own in enumerate(lines):
+        # The contents would be found for every question that a heading answers.
+        headings |= {(page, at): None for at, line in enumerate(own) if _listed_title(line) in titles}
         shown = (headings.get((page, at), " " * bool(LIKE_A_HEADING.match(line)) + line) for at, line in enumerate(own))
         marked.append("\n".join(line for line in shown if line is not None))
     return ["\n" + marked[0], *marked[1:]]
@@ -72,6 +75,14 @@ def _headings(lines: list[list[str]], bookmarks: Sequence[Bookmark]) -> dict[tup
         headings[page, best.lines[0]] = "\n".join([*written, f"{'#' * level} {_heading(best, title)}"])
         unprinted, last = [], (page, best.lines[0])
     return headings
+
+
+def _listed_title(line: str) -> str | None:
+    """As in `10.8 Log files . . . . 105`."""
+    title, leader, rest = line.replace(". ", ".").partition("....")
+    if not leader or not PAGE_NUMBER.fullmatch(rest.strip(". ")):
+        return None
+    return _spelling(_numbered(single_line(line))[1].rpartition(".")[0]) if _spelling(title) else None
 
 
 def _by_spelling(lines: list[str]) -> dict[str, list[_Printed]]:

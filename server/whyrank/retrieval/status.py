@@ -21,7 +21,7 @@ SKIPPED_LISTED = 10
 FAILING = "It is failing. The index's owner can see why."
 """The cause may name a hidden document."""
 NEWS_FIRST = (
-    "reason IN ('no text', 'binary file') OR (version = '' AND reason NOT GLOB 'unreadable*'"
+    "reason IN ('no text', 'binary file', 'picture') OR (version = '' AND reason NOT GLOB 'unreadable*'"
     " AND reason NOT GLOB 'larger*'), key"
 )
 """Documents that were meant to be read and could not be, before those that are left out on purpose."""

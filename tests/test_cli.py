@@ -111,13 +111,14 @@ def test_an_error_is_one_line_with_a_non_zero_exit(run, words, message):
     assert line.startswith("whyrank: ") and message in line
 
 
-def test_a_bare_confirmation_reaches_a_folder_that_was_only_searched(run, tmp_path):
+@pytest.mark.parametrize("named", [[], ["--sync=f"]])
+def test_a_confirmation_reaches_a_folder_that_was_only_searched(run, tmp_path, named):
     folder = write_files(tmp_path / "f", {f"{n}.md": f"walnut {n}" for n in range(30)})
     run("search", "walnut", folder, "--wait", "0")
     for file in folder.iterdir():
         file.unlink()
-    assert "`whyrank ingest --confirm-deletions`" in run("search", "walnut", folder, "--wait", "0")
-    assert "30 removed" in run("ingest", "--confirm-deletions")
+    assert "`whyrank ingest --confirm-deletions --sync=f`" in run("search", "walnut", folder, "--wait", "0")
+    assert "30 removed" in run("ingest", "--confirm-deletions", *named)
 
 
 @pytest.mark.slow

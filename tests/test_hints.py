@@ -97,3 +97,11 @@ def test_a_cut_hit_for_a_name_starts_at_its_definition(engine, tmp_path):
     engine.ingest(write_files(tmp_path / "code", {"rows.py": code}))
     (hit,) = engine.search("get_row_or_404", max_tokens=250)["results"]
     assert hit["text"].startswith("…def get_row_or_404(table):") and hit["location"] == "lines 5-6"
+
+
+def test_a_cut_hit_shows_the_line_that_holds_the_query_rather_than_its_scattered_words(engine):
+    scattered = "If rows are locked, wait.\nElse skip.\nOffsets are not supported.\n"
+    text = f"{scattered}{prose(1, 120)}\nSKIP LOCKED is not supported.\n{prose(2, 60)}"
+    engine.ingest(documents=inline({"errors": text}))
+    (hit,) = engine.search("SKIP LOCKED is not supported", max_tokens=250)["results"]
+    assert "SKIP LOCKED is not supported." in hit["text"] and "Offsets" not in hit["text"]

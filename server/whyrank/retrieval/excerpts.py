@@ -2,8 +2,10 @@
 
 import re
 from bisect import bisect_left, bisect_right
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
+from itertools import chain
 
 from whyrank.analysis.terms import fold
 from whyrank.replies import size_of
@@ -51,24 +53,27 @@ def excerpt(text: str, most_bytes: int, stems: Mapping[str, float], start: int |
 
 
 def _best_start(text: str, length: int, stems: Mapping[str, float]) -> int:
-    """The first sentence or line from which `length` characters hold the most of the query."""
+    """The first sentence or line from which `length` characters hold the most of the query, best in one sentence."""
     found = _occurrences(text, stems)
     if not found:
         return 0
     places, words = zip(*found, strict=True)
     sentences = [0, *map(re.Match.end, SENTENCE_END.finditer(text))]
     best, most, last, reach = 0, -1.0, 0, length * 9 // 10
-    starts = [0]
-    for place in places:
+    starts, in_sentence = [0], defaultdict[int, dict[str, int]](dict)
+    for place, word in found:
         start = sentences[bisect_right(sentences, place) - 1]
+        in_sentence[start].setdefault(word, place)
         if place - start > length // 2:
             earliest = place - length // 3
             start = text.find(" ", earliest, place) + 1 or earliest
         if start != last:
             starts.append(last := start)
+    densest = max(in_sentence.values(), key=lambda held: sum(map(stems.__getitem__, held)))
     for start in sorted(starts):
         shown = words[bisect_left(places, start) : bisect_left(places, start + reach)]
-        if (weight := sum(map(stems.__getitem__, set(shown)))) > most + 1e-6:
+        together = (word for word, place in densest.items() if start <= place < start + reach)
+        if (weight := sum(map(stems.__getitem__, chain(set(shown), together)))) > most + 1e-6:
             best, most = start, weight
     earlier = sentences[bisect_left(sentences, len(text) - length) :]  # Near the end, leave no room unused.
     return min([best, *earlier[:1]])

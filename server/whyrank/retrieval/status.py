@@ -1,5 +1,6 @@
 """How complete and how fresh the index is."""
 
+import shlex
 import time
 
 from whyrank.access import READER_FORMS, Part, View
@@ -87,7 +88,8 @@ def source_notes(db: Db, view: View, *, with_errors: bool = True) -> list[str]:
             age = age_of(source) or " It has never been read to its end." * is_synced
             notes.append(f"The source {source.name} is failing: {source.error}{age}")
         if source.id in withheld:
-            advice = " If that was meant, run `whyrank ingest --confirm-deletions`." * view.caller.is_owner
+            command = f"whyrank ingest --confirm-deletions --sync={shlex.quote(source.name)}"
+            advice = f" If that was meant, run `{command}`." * view.caller.is_owner
             notes.append(
                 f"{counted(withheld[source.id], 'document')} of {source.name} vanished at once, and their deletion is "
                 f"withheld.{advice}"

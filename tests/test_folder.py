@@ -147,6 +147,16 @@ def test_a_hidden_folder_is_in_only_while_whyranks_own_ignore_file_asks_for_it(e
         assert indexed(index) == [*found, "b.md"]
 
 
+def test_a_pattern_for_part_of_a_hidden_source_takes_nothing_from_it(engine, tmp_path):
+    folder = write_files(tmp_path / "f", {".github/rules.md": "walnut rules", ".github/workflows/ci.yml": "walnut: 1"})
+    engine.ingest([folder, folder / ".github"])
+    for line in ("!.github/workflows/", "!.github/"):
+        engine.ingest(write_files(folder, {".whyrankignore": line}))
+        engine.ingest(folder / ".github")
+        assert len(by_keyword(engine, "walnut")) == 2
+    assert engine.status()["documents"] == 2
+
+
 def test_a_bundle_is_told_by_the_hash_in_its_name(engine, index, tmp_path):
     bundles = ["main.f2ae1a5d.js", "495.be90ecf3.chunk.js", "app-0123456789abcdef0123.css"]
     kept = ["deadbeef.js", "main.deadbeef.js", "migration-20260101.js", "notes-f2ae1a5d.md"]

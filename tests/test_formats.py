@@ -390,7 +390,7 @@ def sections(file):
 
 def test_a_pdfs_bookmarks_title_its_sections_also_after_splitting_anew(engine, tmp_path):
     pages = [
-        "Contents\n10 Files.......2\n10.1 Log files . . . . . 2\nSpare files . . . . . 3",
+        "Contents\n10 Files.......2\n10.1 Log files . . . . . 2\nLicence .... 4\nLicence fee .... 3\nFiles .... 3",
         "CHAPTER TEN\nFILES\nAll about\nlog files.\n10.1 Log  files\n# rotate them\nwalnut",
         "Manual 3\nThey grow.\nzeppelin.\n10.2 Locks and\nother things\npepper",
         "Manual 4\nA.1 Licence\nglacier",
@@ -405,7 +405,7 @@ def test_a_pdfs_bookmarks_title_its_sections_also_after_splitting_anew(engine, t
         ("a.pdf > Files > Locks and other things", 3, "pepper"),
         ("a.pdf > Annex > Licence", 4, "glacier"),
     ]
-    assert text_of("a.pdf", file).split("\f")[0].strip() == "Contents\nSpare files . . . . . 3"
+    assert text_of("a.pdf", file).split("\f")[0].strip() == "Contents\nLicence fee .... 3\nFiles .... 3"
     engine.ingest(write_files(tmp_path / "f", {"a.pdf": file}))
     engine.reindex(passage_tokens=400)
     (hit,) = engine.search("walnut", mode="keyword")["results"]
@@ -458,6 +458,7 @@ def test_a_template_is_read_as_source_code(source):
     "page",
     [
         "<h1>Export</h1><p>Plain markup.</p>",
+        pytest.param(f'<html><p>{{{{ passed }}}}<img src="data:image/png;base64,{"A" * 60_000}">', id="report"),
         "<p>Write <code><span>{{ name }}</span></code>:<pre>{% if a %}</pre><script>fill('{{ a }}')</script>",
         "<html><body><p>It fills in {{ name }}." + "<p>Long prose." * 100,
         r"<p>\(x^{{2}} + \frac{{a}}{{b}}\)",

@@ -3,7 +3,7 @@
 import time
 from urllib.parse import parse_qsl, urlsplit
 
-from support import by_keyword, counts, indexed
+from support import by_keyword, counts, indexed, wait_until
 
 
 def test_issues_and_pull_requests_come_with_their_comments_over_many_pages(configured, github):
@@ -115,7 +115,9 @@ def test_searches_together_remove_too_few_to_empty_a_source_and_show_none_that_i
     engine.ingest()
     for number in range(1, 41):
         github.delete(number)
+    for number in range(1, 20):
         assert by_keyword(engine, str(number), max_age="0s") == []
-    assert len(indexed(index)) == 40 - 19
     reply = engine.explain_ranking("40", "40", max_age="0s", mode="keyword")
     assert "is gone from notes" in reply["summary"] and "could not be confirmed" not in str(reply["notes"])
+    assert wait_until(lambda: engine.status()["notes"])[0].startswith("21 documents of notes vanished")
+    assert len(indexed(index)) == 40 - 19

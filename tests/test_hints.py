@@ -34,6 +34,8 @@ def test_a_filter_takes_null_and_what_can_be_read_only_one_way(tickets):
         (["cost>$1,000.00"], "bc"),
         (["due>14.03.2026"], "c"),
         (["due<=14 Mar 2026"], "ab"),
+        (["due<=2025-06"], "a"),
+        (["due>2025-12", "due>=2026-03"], "bc"),
     ]:
         assert "".join(sorted(by_keyword(tickets, "walnut", where=where))) == expected, where
 
@@ -42,13 +44,15 @@ def test_numbers_and_dates_are_never_silently_ordered_as_text(tickets):
     for where in ("cost>1,000", "cost<2026-01-01"):
         with pytest.raises(InvalidInputError, match="cost needs a number such as"):
             tickets.search("walnut", where=where)
-    for where in ("due<=2025-06", "due>=2026", "due<last week"):
+    for where in ("due<=June", "due>=2026", "due<last week"):
         with pytest.raises(InvalidInputError, match="due needs a date such as"):
             tickets.search("walnut", where=where)
     assert "compares size as text" in tickets.search("walnut", where="size>1,000")["notes"][0]
     assert tickets.search("walnut", where="customer>h")["notes"] == []
     with pytest.raises(InvalidInputError, match="It holds a NUL character"):
         tickets.search("walnut", where="cost=\0")
+    with pytest.raises(InvalidInputError, match="must be written like notes"):
+        tickets.ingest(documents=inline({"a": "b"}), source="team/notes")
 
 
 def test_a_word_that_stands_only_in_a_field_is_said_to(tickets):
@@ -73,8 +77,7 @@ def test_a_name_with_a_place_is_the_passage_there_except_for_forget(indexed_hand
     for name in ("billing/refunds.md:7", "billing/refunds.md:7:12", "billing/refunds.md#L5-L7"):
         assert engine.fetch(name)["title"] == "Refunds > Partial refunds"
         assert engine.explain_ranking("money back", name)["target"]["location"] == "lines 5-7"
-    with pytest.raises(InvalidInputError, match="ends at line 7"):
-        engine.fetch("billing/refunds.md:70")
+    assert engine.fetch("billing/refunds.md:70")["location"] == "lines 1-7"
     with pytest.raises(NotFoundError):
         engine.forget("billing/refunds.md:7")
 
@@ -97,6 +100,10 @@ def test_a_cut_hit_for_a_name_starts_at_its_definition(engine, tmp_path):
     engine.ingest(write_files(tmp_path / "code", {"rows.py": code}))
     (hit,) = engine.search("get_row_or_404", max_tokens=250)["results"]
     assert hit["text"].startswith("…def get_row_or_404(table):") and hit["location"] == "lines 5-6"
+    engine.ingest(
+        write_files(tmp_path / "code", {"load.py": f'def load(yaml):\n    """{prose(3, 150)} config.yaml"""'})
+    )
+    assert "config.yaml" in engine.search("config.yaml", max_tokens=250, limit=1)["results"][0]["text"]
 
 
 def test_a_cut_hit_shows_the_line_that_holds_the_query_rather_than_its_scattered_words(engine):
@@ -105,3 +112,22 @@ def test_a_cut_hit_shows_the_line_that_holds_the_query_rather_than_its_scattered
     engine.ingest(documents=inline({"errors": text}))
     (hit,) = engine.search("SKIP LOCKED is not supported", max_tokens=250)["results"]
     assert "SKIP LOCKED is not supported." in hit["text"] and "Offsets" not in hit["text"]
+
+
+def test_path_filters_that_do_not_do_what_was_meant_say_what_would(engine, tmp_path):
+    root = write_files(tmp_path / "code", {"app/tests/a.md": "walnut a", "app/core/b.md": "walnut b"})
+    engine.ingest(root)
+
+    def notes(*where):
+        return " ".join(engine.search("walnut", mode="keyword", where=where)["notes"])
+
+    assert notes("path!~tests/**").endswith("try path!~**/tests/**")
+    assert notes("path!=app/tests/").endswith("try path!~app/tests/**")
+    assert notes(f"path!~{root.as_posix()}/app/tests/**").endswith("try path!~app/tests/**")
+    assert notes("path!~app/tests/**") == notes("path!~vendor/**") == notes("path~{app/tests/**,app/core/**}") == ""
+    assert "write them as one: {a,b}" in notes("path~app/tests/**", "path~app/core/**")
+
+
+def test_an_anchor_does_not_hide_a_page(engine):
+    engine.ingest(documents=[{"id": "a", "text": "walnut", "url": "https://example.com/a"}])
+    assert engine.fetch("https://example.com/a#nuts")["document"] == "a"

@@ -155,9 +155,13 @@ def test_a_name_finds_its_definition_above_its_many_uses(engine, tmp_path):
     ("query", "names"),
     [
         ("definition of entropy", ["entropy"]),
-        ("os.path.join", ["os.path.join", "path.join", "join"]),
+        ("class Paginator", ["Paginator"]),
+        ("def paginate", ["paginate"]),
+        ("os.path.join", ["os.path.join", "path.join"]),
+        ("os.path.abspath", ["os.path.abspath", "path.abspath", "abspath"]),
+        ("settings.local.json", ["settings.local.json", "local.json"]),
         *((query, [query]) for query in ("config.json", "v1.2.3", "src/app.test.js")),
-        *((query, []) for query in ("wave function", "where is the exit", "why is net_price slow")),
+        *((query, []) for query in ("wave function", "class action", "where is the exit", "why is net_price slow")),
     ],
 )
 def test_only_a_query_that_asks_for_a_name_seeks_a_heading(query, names):

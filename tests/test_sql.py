@@ -256,13 +256,21 @@ def test_a_search_does_not_clear_the_failure_of_a_listing(configured, world):
 def test_secret_columns_are_left_out_and_an_interval_is_seconds(configured, world, index, tmp_path):
     world.put(1, "A walnut.")
     columns = """id, 'hunter2' AS password_hash, '{"apiKey": "hunter3", "plan": "gold"}'::jsonb AS meta,
-        true AS is_secret, 7 AS token_count, interval '1 day' AS sla, '; -- kept' AS remark"""
+        gen_random_uuid() AS api_key, true AS is_secret, 7 AS token_count,
+        interval '1 day' AS sla, '; -- ' || $$kept; --$$ AS note"""
     engine = configured({"type": "sql", "url": world.url, "query": f"SELECT {columns} FROM {world.table}; -- it's all"})
     engine.ingest()
-    fields = {"id": 1, "meta.plan": "gold", "is_secret": True, "token_count": 7, "sla": 86400, "remark": "; -- kept"}
+    fields = {
+        "id": 1,
+        "meta.plan": "gold",
+        "is_secret": True,
+        "token_count": 7,
+        "sla": 86400,
+        "note": "; -- kept; --",
+    }
     assert engine.fetch("1")["metadata"] == fields
     assert b"hunter" not in stored_bytes(index) and b"gold" in stored_bytes(index)
-    assert "password_hash is left out as secret" in str(check(tmp_path / "whyrank.toml"))
+    assert "unless a flag: api_key, is_secret, password_hash." in str(check(tmp_path / "whyrank.toml"))
 
 
 @on_sqlite

@@ -10,7 +10,7 @@ import pytest
 
 from support import MODEL, OTHER_MODEL, WHYRANK, by_keyword, catalog_rows, found, inline, prose, wait_until, write_files
 from whyrank.errors import ClosedError, StorageError
-from whyrank.indexing import rounds, vectors, writer
+from whyrank.indexing import backlog, rounds, vectors, writer
 from whyrank.stores.keywords import KeywordIndex, KeywordRow
 from whyrank.stores.vector_table import VectorTable
 
@@ -278,3 +278,14 @@ def test_a_search_takes_the_turn_to_embed_from_another_process(open_engine, inde
     assert "Another process is making vectors" in wait_until(lambda: engine.status()["notes"])[0]
     engine.search("refund")
     wait_until(lambda: not engine.status()["pending_vectors"] and not engine.status()["notes"])
+
+
+def test_writes_that_never_pause_still_get_upkeep_and_give_memory_back(engine, index, monkeypatch):
+    rests = []
+    for name, seconds in {"SETTLING_SECONDS": 3600, "LONGEST_SETTLING": 0, "LONGEST_WITHOUT_REST": 0}.items():
+        monkeypatch.setattr(backlog, name, seconds)
+    monkeypatch.setattr(backlog, "drop_caches", lambda: rests.append(None))
+    for text in ("walnut", "pepper"):
+        engine.ingest(documents=inline({"memo": text}))
+    unwiped = "SELECT 1 FROM slots WHERE digest IS NULL AND NOT is_wiped"
+    wait_until(lambda: rests and not catalog_rows(index, unwiped), 50)

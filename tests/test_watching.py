@@ -30,6 +30,11 @@ def test_a_search_says_so_while_changed_files_are_being_read(open_engine, handbo
     wait_until(lambda: "new.md" in by_keyword(engine, "pasta") and not lag())
 
 
+def test_an_edit_does_not_wait_for_a_deletion_to_end(handbook):
+    edited, deleted = handbook / "kitchen.txt", {handbook / f"{n}.o" for n in range(9)}
+    assert list(watching._with_deletions_whole(iter([{edited, *deleted}, set()]))) == [{edited}, deleted]
+
+
 def test_a_deletion_that_is_seen_in_pieces_is_judged_whole(open_engine, tmp_path, monkeypatch):
     folder = write_files(tmp_path / "notes", {f"{n // 10}/{n}.md": "walnut" for n in range(100)})
 

@@ -153,7 +153,11 @@ class InlineDocument(Arguments):
 class InlineArguments(Arguments):
     documents: list[InlineDocument] = Field([], max_length=MOST_DOCUMENTS_A_CALL, description="Texts to store.")
     source: str = Field(
-        "inline", max_length=100, pattern=r"^\w[\w .-]*$", description="The source that `documents` go into."
+        "inline",
+        max_length=100,
+        pattern=r"^\w[\w .-]*$",
+        examples=["notes"],
+        description="The source that `documents` go into.",
     )
     wait: float = Field(45, ge=0, le=3600, description="Seconds to wait before returning a job that is still running.")
 
@@ -229,7 +233,7 @@ def parse(model: type[Model], values: Mapping[str, Any], noun: str = "argument",
                 path = path[:1]
             elif problem["type"] == "string_pattern_mismatch" and (examples := model.model_fields[path[0]].examples):
                 problem["msg"] = f"It must be written like {examples[0]}"
-            elif problem["type"] == "string_pattern_mismatch":
+            elif problem["type"] == "string_pattern_mismatch" and "\0" in problem["input"]:
                 problem["msg"] = "It holds a NUL character"
             elif problem["type"] == "string_too_short":
                 problem["msg"] = "It is empty"
@@ -258,7 +262,7 @@ def flat_schema(model: type[BaseModel]) -> dict[str, Any]:
             node["additionalProperties"] = True
         if "items" in node:
             node["items"] = flatten(node["items"])
-        noise = ("title", "pattern", "minLength", "maxLength", "maxItems", "maxProperties", "propertyNames")
+        noise = ("title", "examples", "pattern", "minLength", "maxLength", "maxItems", "maxProperties", "propertyNames")
         return {key: value for key, value in node.items() if key not in noise and value not in (None, [], {})}
 
     return flatten(schema)

@@ -2,6 +2,7 @@
 
 import math
 import re
+from calendar import monthrange
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -25,12 +26,13 @@ CHOICE = re.compile(r"\{([^{},]*,[^{}]*)\}")
 MOST_SPELLINGS = 64
 NUMBER = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
 DAY = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
+MONTH = re.compile(r"[0-9]{4}-[0-9]{2}")
 WITH_A_TIME = re.compile(DAY.pattern + ".")
 MAY_BE_LOCAL = re.compile(r"(?=.*\d)[\w\s.,/:$€£-]{2,30}")
 WITH_A_POINT = re.compile(r"-?(?:\d{1,3}(?:[, ]\d{3})+\.\d+|\d{1,3}(?:,\d{3}){2,}|\d{1,3}(?: \d{3})+|\d+(?:\.\d+)?)")
 WITH_A_COMMA = re.compile(r"-?(?:\d{1,3}(?:[. ]\d{3})+,\d+|\d+,(?:\d{1,2}|\d{4,}))")
-LOCAL_DAYS = ("%d.%m.%Y", "%Y/%m/%d", "%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y")
-HAS_A_YEAR = re.compile(r"\d{4}/\d\d?/\d\d?|[\w., ]{4,14}[. ]\d{4}")
+LOCAL_DAYS = ("%Y-%m", "%d.%m.%Y", "%Y/%m/%d", "%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y")
+HAS_A_YEAR = re.compile(r"\d{4}-\d\d|\d{4}/\d\d?/\d\d?|[\w., ]{4,14}[. ]\d{4}")
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 Kind: TypeAlias = Literal["instant", "number", "text"]
@@ -91,10 +93,12 @@ class Condition:
 
     @property
     def period(self) -> tuple[float, float] | None:
-        """The half-open span that a date stands for: a whole day in UTC, or one second."""
+        """The half-open span that a date stands for: a whole month or day in UTC, or one second."""
         start = self.value.instant
         if start is None:
             return None
+        if MONTH.fullmatch(self.value.text):
+            return start, start + SECONDS_A_DAY * monthrange(*map(int, self.value.text.split("-")))[1]
         return start, start + (1 if WITH_A_TIME.match(self.value.text) else SECONDS_A_DAY)
 
 

@@ -118,9 +118,12 @@ def _with_deletions_whole(turns: Iterator[set[Path] | None]) -> Iterator[set[Pat
         began = began if held else time.monotonic()
         is_deleting = sum(not os.path.lexists(path) for path in changed or ()) >= FEWEST_DELETED_IN_BULK
         held |= changed or set()
-        if not is_deleting or time.monotonic() - began > LONGEST_DELETION_SECONDS:
-            yield None if changed is None else held
-            held = set()
+        if is_deleting and time.monotonic() - began < LONGEST_DELETION_SECONDS:
+            ready = set(filter(os.path.isfile, changed or ()))  # A build that clears its files must not delay an edit.
+        else:
+            ready = held
+        held = held - ready
+        yield None if changed is None else ready
 
 
 def _to_list(changed: set[Path]) -> set[Path]:

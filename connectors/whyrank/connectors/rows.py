@@ -86,7 +86,7 @@ def _without_secrets(value: Any) -> Any:
         return {
             name: _without_secrets(inner)
             for name, inner in value.items()
-            if not (isinstance(inner, str) and is_secret_column(name))
+            if not is_secret_column(name) or inner in (True, False, None)
         }
     return list(map(_without_secrets, value)) if isinstance(value, list) else value
 

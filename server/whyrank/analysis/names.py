@@ -4,12 +4,15 @@ import re
 
 from whyrank.analysis.terms import name_term, take_apart
 
-ASKS_FOR_A_DEFINITION = frozenset({"defined", "definition", "declared", "declaration", "implemented", "implementation"})
-KINDS_OF_DEFINITION = frozenset({"class", "def", "function", "func", "fn", "method", "struct", "interface", "enum"})
+ASKS_FOR_A_DEFINITION = frozenset(
+    {"defined", "definition", "declared", "declaration", "implemented", "implementation", "def", "fn", "func", "struct"}
+)
+KINDS_OF_DEFINITION = frozenset({"class", "function", "method", "interface", "enum"})
 """Only an identifier is named by these: a wave function is no function called wave."""
 AROUND_A_NAME = ASKS_FOR_A_DEFINITION | KINDS_OF_DEFINITION | {"where", "is", "the", "of", "find", "show"}
 QUALIFIER = re.compile(r"\.|::")
 MOST_WORDS = 8
+LONGEST_EXTENSION = 6
 
 
 def names_asked_for(query: str) -> list[str]:
@@ -17,16 +20,16 @@ def names_asked_for(query: str) -> list[str]:
     if not (name := query.strip() if name_term(query) else _name_in_question(query)):
         return []
     *qualifiers, own = QUALIFIER.split(name)
-    # Not the end of a file's name or of a version.
-    if not qualifiers or not own.rstrip("()").isidentifier() or (len(qualifiers) == 1 and not _is_identifier(own)):
+    if not qualifiers or "/" in name or not own.rstrip("()").isidentifier():
         return [name]
-    return [name] if "/" in name else list(dict.fromkeys([name, f"{qualifiers[-1]}.{own}", own]))
+    may_be_extension = not _is_identifier(own) and not own.istitle() and len(own) <= LONGEST_EXTENSION
+    return list(dict.fromkeys([name, f"{qualifiers[-1]}.{own}", *[own] * (not may_be_extension)]))
 
 
 def own_name(query: str) -> str:
-    """As its definition spells it, without what qualifies it. Empty if the query asks for no name."""
+    """As a definition would spell it, without what qualifies it. Empty if the query asks for no name."""
     names = names_asked_for(query)
-    return QUALIFIER.split(names[-1])[-1].rstrip("()") if names else ""
+    return QUALIFIER.split(names[0])[-1].rstrip("()") if names else ""
 
 
 def _name_in_question(query: str) -> str | None:
@@ -34,7 +37,10 @@ def _name_in_question(query: str) -> str | None:
     others = [word for word in words if word.lower() not in AROUND_A_NAME]
     if len(others) != 1 or not name_term(others[0]):
         return None
-    return others[0] if _is_identifier(others[0]) or ASKS_FOR_A_DEFINITION.intersection(map(str.lower, words)) else None
+    (name,) = others
+    is_as_in_code = words[0] in KINDS_OF_DEFINITION and name.istitle()
+    is_asked_for = not ASKS_FOR_A_DEFINITION.isdisjoint(map(str.lower, words))
+    return name if _is_identifier(name) or is_as_in_code or is_asked_for else None
 
 
 def _is_identifier(word: str) -> bool:

@@ -39,7 +39,7 @@ def _skipped(db: Db, view: View, name: str) -> Target | None:
             ).fetchone()
             if skipped and any(part.source == source.id and is_under(key, part.prefix) for part in view.scope):
                 text = f"{skipped['key']} was skipped: {skipped['reason']}."
-                if source.is_folder and skipped["reason"].startswith("hidden") and skipped["key"] != ".git/":
+                if source.is_folder and skipped["reason"].startswith("hidden") and "/.git/" not in f"/{key.lower()}/":
                     text += f" The line !{skipped['key']} in .whyrankignore brings it in."
                 return Target(document=key, source=source.name, lost_at="skipped", remedy=Remedy(text=text))
     return None

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from whyrank.text import single_line
@@ -15,7 +16,8 @@ MOST_NAMESAKES = 50
 LABEL = re.compile(r"(?i:chapter|section|part|appendix|§) ")
 NUMBER = re.compile(rf"(?:{LABEL.pattern})?(?:\d+|[A-Z]|[IVXLC]+)(?:\.\d+)*[.:)]? (?:[-\u2013] )?")
 NOT_SPELLING = re.compile(r"[\W_]+")
-PAGE_NUMBER = re.compile(r"[0-9]+|[ivxlc]+")
+FEWEST_IN_CONTENTS = 3
+PAGE_NUMBER = re.compile(r" *[0-9]{1,5}")
 LIKE_A_HEADING = re.compile(r"#+ ")
 
 
@@ -39,10 +41,9 @@ def with_headings(pages: list[str], bookmarks: Sequence[Bookmark]) -> list[str]:
     lines = [page.replace("\r\n", "\n").replace("\r", "\n").split("\n") for page in pages] if bookmarks else []
     if not (headings := _headings(lines, bookmarks)):
         return pages
-    marked, titles = [], {_spelling(form) for _, title, _ in bookmarks for form in (title, _numbered(title)[1])}
+    headings = dict.fromkeys(_contents(lines, bookmarks)) | headings  # They would answer whatever a heading does.
+    marked = []
     for page, own in enumerate(lines):
-        # The contents would be found for every question that a heading answers.
-        headings |= {(page, at): None for at, line in enumerate(own) if _listed_title(line) in titles}
         shown = (headings.get((page, at), " " * bool(LIKE_A_HEADING.match(line)) + line) for at, line in enumerate(own))
         marked.append("\n".join(line for line in shown if line is not None))
     return ["\n" + marked[0], *marked[1:]]
@@ -77,12 +78,22 @@ def _headings(lines: list[list[str]], bookmarks: Sequence[Bookmark]) -> dict[tup
     return headings
 
 
-def _listed_title(line: str) -> str | None:
-    """As in `10.8 Log files . . . . 105`."""
-    title, leader, rest = line.replace(". ", ".").partition("....")
-    if not leader or not PAGE_NUMBER.fullmatch(rest.strip(". ")):
-        return None
-    return _spelling(_numbered(single_line(line))[1].rpartition(".")[0]) if _spelling(title) else None
+def _contents(lines: list[list[str]], bookmarks: Sequence[Bookmark]) -> list[tuple[int, int]]:
+    """The lines like `10.8 Log files . . . . 105`. Unlike prices, their numbers all lie as far from the true pages."""
+    pages_of = defaultdict(set)
+    for _, title, page in bookmarks:
+        if page is not None:
+            for form in (title, _numbered(title)[1]):
+                pages_of[_spelling(form)].add(page)
+    by_offset = defaultdict(list)
+    for listed_on, own in enumerate(lines):
+        for at, line in enumerate(own):
+            title, _, number = line.rstrip().rpartition(".")
+            if title.replace(" ", "").endswith("...") and PAGE_NUMBER.fullmatch(number):
+                for page in islice(pages_of.get(_spelling(_numbered(single_line(title))[1]), ()), MOST_NAMESAKES):
+                    by_offset[page - int(number)].append((listed_on, at))
+    listed = max(by_offset.values(), key=len, default=[])
+    return listed if len(listed) >= FEWEST_IN_CONTENTS else []
 
 
 def _by_spelling(lines: list[str]) -> dict[str, list[_Printed]]:

@@ -30,11 +30,15 @@ BINDING = re.compile(
 """Of Angular, Vue and their kin. A saved page may keep these, so they count only in a fragment."""
 MOST_TEXT_A_MARK = 500
 """In characters. A page with more merely mentions the syntax."""
+INLINED = re.compile(r"base64,[\w+/=]+")
+LARGEST_WRITTEN_BY_HAND = 50_000
 
 
 def is_template(html: str) -> bool:
     markup = QUOTING.sub(r"\1", html)
     if FILLED_IN.match(markup.lstrip()) or (not WHOLE_PAGE.search(markup) and BINDING.search(markup)):
         return True
+    if len(html) > LARGEST_WRITTEN_BY_HAND and 2 * len(INLINED.sub("", markup)) < len(html):
+        return False  # A report that brings its scripts and pictures along.
     marks = len(FILLED_IN.findall(markup))
     return bool(marks) and marks * MOST_TEXT_A_MARK >= len(" ".join(TAG.sub(" ", markup).split()))

@@ -21,13 +21,16 @@ from whyrank.records import Progress, no_progress
 from whyrank.stores.catalog import read_state
 from whyrank.stores.index import Index
 from whyrank.stores.spaces import Space, active_space, count_queued, has_queued, queued_passages
+from whyrank.stores.table_worker import TABLE_WORKERS
 
 POLL_SECONDS = 0.1
 IDLE_SECONDS = 2.0
 ROUNDS_OF_BULK_WORK = 10
 REST_SECONDS = 60
 """This long after a write, and at once after bulk work, the 300 MB that only writes need are given back."""
-SETTLING_SECONDS = 1.0
+LONGEST_WITHOUT_REST = 300
+"""Writes may never pause for that long, and the caches of terms, kernels and the table would go on filling."""
+SETTLING_SECONDS, LONGEST_SETTLING = 1.0, 30
 """After a write, others often follow, and so does a search for it."""
 SHORTEST_TURN_SECONDS = 30
 """Each change of turn may waste a round, if both processes see the same passages."""
@@ -50,7 +53,7 @@ class Backlog:
         self._rounds_run = 0
         self._is_waiting_for_model = False
         self._idle_at: object = None
-        self._rests_at = math.inf
+        self._rests_at = self._must_rest_at = self._must_settle_at = math.inf
         self._is_warm = False
         self._caught_up_in: tuple[int, float] | None = None
         """The space whose last vector was just made, and when. Its upkeep is due soon, or at the end."""
@@ -152,12 +155,14 @@ class Backlog:
         if not has_work:
             self._rounds.release()
             self._caught_up_in = self._caught_up_in or (space.id, time.monotonic())
-            if (left := self._caught_up_in[1] + SETTLING_SECONDS - time.monotonic()) > 0:
+            self._must_settle_at = min(self._must_settle_at, started + LONGEST_SETTLING)
+            if (left := min(self._caught_up_in[1] + SETTLING_SECONDS, self._must_settle_at) - time.monotonic()) > 0:
                 return left
             erase_unused_vectors(self._index)
             keep_up(self._index, space.id, is_idle=True)
-            self._caught_up_in = None
+            self._caught_up_in, self._must_settle_at = None, math.inf
             self._erase_if_due()
+            self._must_rest_at = min(self._must_rest_at, started + LONGEST_WITHOUT_REST)
             self._rests_at = time.monotonic() + REST_SECONDS * (self._rounds_run < ROUNDS_OF_BULK_WORK)
             self._idle_at, self._rounds_run, self._is_warm = moment, 0, False
             return_freed_memory()
@@ -179,9 +184,10 @@ class Backlog:
         return 0
 
     def _stand_by(self, space: Space) -> float:
-        if time.monotonic() >= self._rests_at:
-            self._rests_at, self._is_warm = math.inf, False
+        if time.monotonic() >= min(self._rests_at, self._must_rest_at):
+            self._rests_at, self._must_rest_at, self._is_warm = math.inf, math.inf, False
             drop_caches()
+            TABLE_WORKERS.end(busy_ones_too=False)
             self._models.rest()
             return_freed_memory()
         if self.expects_urgent_writes and space.model and not self._is_warm:

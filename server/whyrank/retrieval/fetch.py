@@ -68,6 +68,9 @@ def _gaps(document: Row, metadata: Metadata) -> list[str]:
 def _offset_of(db: Db, document: Row, place: int) -> int:
     """Where a line, page, slide or row starts. A row is that of the first sheet that has it."""
     format, passage = document["format"], passage_at(db, document, place)
+    if passage is None:
+        (last,) = db.execute("SELECT max(last_line) FROM passages WHERE document = ?", (document["id"],)).fetchone()
+        raise InvalidInputError(f"The document's text ends at {location(last, last, format)}.")
     text, first = passage["text"].rstrip(), passage["first_line"]
     within = bisect_left(range(len(text)), place, key=lambda offset: place_within(text, first, offset, format))
     return int(passage["start"]) + within

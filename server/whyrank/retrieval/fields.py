@@ -1,12 +1,14 @@
 """The fields that a view's documents have, and their values."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from whyrank.access import View
 from whyrank.errors import InvalidInputError, choices
 from whyrank.filters import BUILT_IN_FIELDS, Condition, Kind, Value, parse_condition
+from whyrank.retrieval.lookup import visible_sources
 from whyrank.stores.catalog import Db, as_json
-from whyrank.stores.selection import in_view
+from whyrank.stores.selection import all_of, in_view, meeting
 
 EXAMPLES: dict[Kind, str] = {"instant": "a date such as 2026-10-01", "number": "a number such as 1234.5"}
 LONGEST_EXAMPLE = 40
@@ -81,6 +83,32 @@ def field_holding(db: Db, view: View, texts: Sequence[str]) -> tuple[str, str] |
         (as_json(BUILT_IN_FIELDS), as_json(Value.of(text).text for text in texts), *visible.parameters),
     ).fetchone()
     return (found[0], found[1]) if found else None
+
+
+def path_meant(db: Db, view: View, condition: Condition) -> str | None:
+    """For a path that selects nothing since it is absolute, starts too far down, or names a folder."""
+
+    def selects(each: Condition) -> bool:
+        wanted = all_of([in_view(view), meeting([each], view.prefixes)])
+        return bool(db.execute(f"SELECT 1 FROM documents AS d WHERE {wanted.text}", wanted.parameters).fetchone())
+
+    if selects(replace(condition, operator="~" if condition.is_glob else "=")):
+        return None
+    path = condition.value.text.removeprefix("./")
+    for source in visible_sources(db, view):
+        if source.is_folder and path.startswith(root := Value.of(source.path.as_posix()).text + "/"):
+            path = path.removeprefix(root)
+            break
+    path = path.strip("/")
+    forms = (path, f"**/{path}") if "*" in path else (f"**/{path}", f"{path}/**", f"**/{path}/**")
+    return next((form for form in forms if selects(Condition("path", "~", Value.of(form)))), None)
+
+
+def exclusion_notes(db: Db, view: View, condition: Condition) -> list[str]:
+    meant = path_meant(db, view, condition)
+    return (
+        [f"The filter leaves out nothing. A path counts from its source's root, so try path!~{meant}"] if meant else []
+    )
 
 
 def _a_value(db: Db, view: View, name: str, test: str) -> str | None:

@@ -3,13 +3,11 @@
 from whyrank.access import View
 from whyrank.analysis.terms import name_term
 from whyrank.arguments import SearchArguments
-from whyrank.filters import Condition, Value
 from whyrank.retrieval.candidates import Candidates
 from whyrank.retrieval.choice import Choice
-from whyrank.retrieval.fields import common_values, field_holding, on_known_fields
-from whyrank.retrieval.lookup import visible_sources
+from whyrank.retrieval.fields import common_values, field_holding, on_known_fields, path_meant
 from whyrank.stores.catalog import Db
-from whyrank.stores.selection import all_of, in_scope, in_view, meeting
+from whyrank.stores.selection import in_scope
 
 VALUES_SHOWN = 5
 LONGEST_VALUE = 40
@@ -26,8 +24,11 @@ def no_match_hint(candidates: Candidates, arguments: SearchArguments, choice: Ch
         hint = "No document passes the filters."
         conditions = on_known_fields(db, view, arguments.where)
         for condition in [each for each in conditions if each.field == "path" and each.operator in ("=", "~")][:3]:
-            if meant := _path_meant(db, view, condition):
+            if meant := path_meant(db, view, condition):
                 return f"{hint} A path counts from its source's root, so try path~{meant}"
+        globbed = [each.field for each in conditions if each.operator == "~"]
+        if len(set(globbed)) < len(globbed):
+            return f"{hint} Each `~` must hold. For either of two patterns, write them as one: {{a,b}}."
         for field in list(dict.fromkeys(each.field for each in conditions))[:3]:
             values = [value[:LONGEST_VALUE] for value in common_values(db, view, field, VALUES_SHOWN)]
             hint += f" Values of {field} include: {'; '.join(values) or 'none'}."
@@ -62,25 +63,6 @@ def field_value_hints(candidates: Candidates, arguments: SearchArguments) -> lis
 def per_document_hints(arguments: SearchArguments, choice: Choice) -> list[str]:
     is_cut = len(choice.hits) < arguments.limit and "per_document" in choice.passed_over.values()
     return ["There are more passages in these documents; raise per_document."] if is_cut else []
-
-
-def _path_meant(db: Db, view: View, condition: Condition) -> str | None:
-    """For a path that selects nothing since it is absolute, starts too far down, or names a folder."""
-
-    def selects(each: Condition) -> bool:
-        wanted = all_of([in_view(view), meeting([each], view.prefixes)])
-        return bool(db.execute(f"SELECT 1 FROM documents AS d WHERE {wanted.text}", wanted.parameters).fetchone())
-
-    if selects(condition):
-        return None
-    path = condition.value.text.removeprefix("./")
-    for source in visible_sources(db, view):
-        if source.is_folder and path.startswith(root := Value.of(source.path.as_posix()).text + "/"):
-            path = path.removeprefix(root)
-            break
-    path = path.strip("/")
-    forms = (path, f"**/{path}") if "*" in path else (f"**/{path}", f"{path}/**", f"**/{path}/**")
-    return next((form for form in forms if selects(Condition("path", "~", Value.of(form)))), None)
 
 
 def _empty_view(db: Db, view: View) -> str:

@@ -53,17 +53,23 @@ def build_reply(candidates: Candidates, choice: Choice, max_tokens: int, match: 
     while (room := room_for_text(count)) < sum(min(size, LEAST_TEXT_BYTES) for size in sizes[:count]) and count:
         count -= 1
     del hits[count:]
-    share, name = _fair_share(sizes[:count], room), own_name(candidates.arguments.query)
+    share, headed = _fair_share(sizes[:count], room), _headed_by_the_query(candidates)
     for hit, size, fused in zip(hits, sizes, choice.hits, strict=False):
         if size > share:
             row, whole = rows[fused.id], hit["text"]
-            defined_at = start_of_definition(whole, name) if name and row["format"] == "code" else None
+            is_definition = row["format"] == "code" and " > " in row["title"] and fused.id in headed
+            defined_at = start_of_definition(whole, own_name(candidates.arguments.query)) if is_definition else None
             start, end, hit["text"] = excerpt(whole, share, stems, defined_at)
             first, last = (place_within(whole, row["first_line"], at, row["format"]) for at in (start, end))
             hit["location"] = location(first, last, row["format"])
     if all(size <= share for size in sizes[:count]) and all(at >= count for at in long_titles):
         reply["notes"].remove(TEXT_WAS_CUT)
     return reply
+
+
+def _headed_by_the_query(candidates: Candidates) -> list[int]:
+    holders = candidates.keyword.singled_out.get("heading") if own_name(candidates.arguments.query) else None
+    return holders.passages if holders else []
 
 
 def _fair_share(sizes: list[int], room: int) -> int:

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from sqlite3 import Row
-from typing import cast
 from unicodedata import normalize
 from urllib.parse import quote, unquote
 
@@ -62,23 +61,19 @@ def find_document(db: Db, view: View, name: str, source: str | None) -> tuple[Ro
 
 def find_place(db: Db, view: View, name: str, source: str | None) -> tuple[Row, Row | None] | None:
     """The same, but `cart.py:412`, `cart.py#L412` and `manual.pdf#page=41` name the passage that stands there."""
-    if (found := find_document(db, view, name, source)) or not (place := WITH_A_PLACE.fullmatch(name)):
+    if found := find_document(db, view, name, source):
         return found
-    if found := find_document(db, view, place["file"], source):
+    if (place := WITH_A_PLACE.fullmatch(name)) and (found := find_document(db, view, place["file"], source)):
         return found[0], passage_at(db, found[0], int(place["number"]))
-    return None
+    page, _, anchor = name.partition("#")
+    return find_document(db, view, page, source) if anchor and "://" in page else None
 
 
-def passage_at(db: Db, document: Row, place: int) -> Row:
+def passage_at(db: Db, document: Row, place: int) -> Row | None:
     """The first that reaches a line, page, slide or row."""
-    own = "FROM passages WHERE document = ?"
-    passage = db.execute(
-        f"SELECT * {own} AND last_line >= ? ORDER BY start LIMIT 1", (document["id"], place)
-    ).fetchone()
-    if passage is None:
-        (last,) = db.execute(f"SELECT max(last_line) {own}", (document["id"],)).fetchone()
-        raise InvalidInputError(f"The document's text ends at {location(last, last, document['format'])}.")
-    return cast(Row, passage)
+    query = "SELECT * FROM passages WHERE document = ? AND last_line >= ? ORDER BY start LIMIT 1"
+    passage: Row | None = db.execute(query, (document["id"], place)).fetchone()
+    return passage
 
 
 def _documents_named(db: Db, view: View, prefixes: Sequence[str], name: str) -> list[Row]:

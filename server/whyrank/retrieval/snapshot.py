@@ -2,7 +2,7 @@
 
 import threading
 from collections import deque
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeAlias
 
@@ -15,7 +15,7 @@ from whyrank.analysis.language import ENGLISH
 from whyrank.analysis.query import Clause
 from whyrank.filters import Condition
 from whyrank.lazy import lazy
-from whyrank.retrieval.fields import comparison_notes
+from whyrank.retrieval.fields import comparison_notes, exclusion_notes
 from whyrank.stores.catalog import Db, State, integer_columns
 from whyrank.stores.index import Index
 from whyrank.stores.keywords import KeywordReader, any_id, either
@@ -121,15 +121,22 @@ class Passages:
         return Selection(mask, selection.by, selection.ids, selection.is_owners, passages)
 
     def filter_notes(self, db: Db, view: View, conditions: tuple[Condition, ...]) -> list[str]:
-        """A filter passes over the values that it cannot compare, and the caller must know."""
+        """A filter passes over values that it cannot compare, or leaves out nothing, and the caller must know."""
         notes = []
         for condition in conditions:
             is_compared = condition.is_ordering or (condition.period and not condition.is_glob)
             if is_compared and condition.field != "modified":
-                if (key := (view.rights, condition.field, condition.kind)) not in self._filter_notes:
-                    self._filter_notes[key] = comparison_notes(db, view, condition.field, condition.kind)
-                notes += self._filter_notes[key]
+                notes += self._notes_of(comparison_notes, db, view, condition.field, condition.kind)
+            elif condition.field == "path" and condition.operator.startswith("!"):
+                notes += self._notes_of(exclusion_notes, db, view, condition)
         return list(dict.fromkeys(notes))
+
+    def _notes_of(self, find: Callable[..., list[str]], db: Db, view: View, *about: object) -> list[str]:
+        if (notes := self._filter_notes.get(key := (view.rights, *about))) is None:
+            if len(self._filter_notes) >= MOST_SELECTIONS_KEPT:
+                self._filter_notes.clear()
+            notes = self._filter_notes[key] = find(db, view, *about)
+        return notes
 
     def select(self, db: Db, view: View, conditions: tuple[Condition, ...] = ()) -> Selection:
         if selection := self._selections.get(key := (view.rights, conditions)):

@@ -202,7 +202,7 @@ class Registry:
         owner = sources.owner_of(path)
         if owner is None:
             return False
-        return not os.path.lexists(path) or not self.tree(owner, sources).leaves_out(id_within(owner, path))
+        return not os.path.lexists(path) or self.tree(owner, sources).covers(id_within(owner, path))
 
     def _sources(self, db: Db) -> Sources:
         every = stored.all_sources(db).values()

@@ -205,6 +205,6 @@ def _taken_over(sources: Sources, source: Source, tree: Tree, parts: list[Part])
             is_read = any(
                 part.holds(source.id, prefix + "/" * bool(prefix and inner.type == "folder")) for part in parts
             )
-            if is_read and not tree.leaves_out(prefix):
+            if is_read and tree.covers(prefix):
                 found.append(inner)
     return found

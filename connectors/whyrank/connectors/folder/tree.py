@@ -77,6 +77,17 @@ class Tree:
         except OSError:
             return False
 
+    def covers(self, prefix: str) -> bool:
+        """Unlike a hidden folder that is entered only on the way to what a pattern asks for."""
+        try:
+            found = self._descend(prefix, Exclusion())
+        except OSError:
+            return True
+        if not isinstance(found, Ignores) or "/." not in f"/{prefix}":
+            return not isinstance(found, Skipped)
+        any_file = f"{prefix}/*"
+        return self.globs.ask_for(any_file) or found.ask_for(str(self.root / any_file), is_folder=False)
+
     @staticmethod
     def affected_by(changed: str) -> str:
         """The prefix to list again when the file with this id changed."""

@@ -25,7 +25,7 @@ ASKED_BY = "WHYRANK_ASKED_LIVE"
 class McpSettings(Settings):
     command: Command | None = None
     env: dict[str, str] = Field({})
-    url: Annotated[str, Field(pattern=r"^https?://")] | None = None
+    url: Annotated[str, Field(pattern=r"^https?://")] | None = Field(None, examples=["https://HOST/mcp"])
     headers: dict[HeaderText, HeaderText] = Field({})
     tool: Name = "search"
     query_argument: Name = "query"

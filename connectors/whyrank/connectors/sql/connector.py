@@ -94,7 +94,7 @@ class SqlConnector(Connector):
             gives = f"The query gives {counted(self._counted(table)[0], 'row')} of {choices(table.names)}."
         named = {name for names in self.settings.named_columns().values() for name in names}
         secret = [name for name in table.names if is_secret_column(name) and name not in named]
-        return gives + f" Text in {choices(secret)} is left out as secret." * bool(secret)
+        return gives + f" Left out as secret, unless a flag: {choices(secret)}." * bool(secret)
 
     def close(self) -> None:
         if "_engine" in vars(self):

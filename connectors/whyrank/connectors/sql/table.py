@@ -16,7 +16,7 @@ from whyrank.connectors.rows import RowSettings
 
 ROWS_A_FETCH = 1000
 EMPTY_ID = "(empty)"
-TOKEN = re.compile(r"""'[^']*'|"[^"]*"|(?P<comment>--.*|/\*(?s:.*?)\*/)|\S""")
+TOKEN = re.compile(r"""'[^']*'|"[^"]*"|(\$\w*\$)(?s:.*?)\1|(?P<comment>--.*|/\*(?s:.*?)\*/)|\S""")
 FROM_TEXT: dict[str, Callable[[str], Any]] = {
     "int": int,
     "float": float,

@@ -31,11 +31,10 @@ def export(model: Any, example: Mapping[str, Any], inputs: tuple[str, ...], outp
     tokenizer.save(str(folder / TOKENIZER_FILE), pretty=False)
     openvino = import_openvino()
     with torch.no_grad():
-        graph = openvino.convert_model(
-            WithHead().eval(),
-            example_input=tuple(example[name] for name in inputs),
-            input=[([-1, -1], openvino.Type.i64)] * len(inputs),
-        )
+        any_shape = dict.fromkeys((0, 1), torch.export.Dim.DYNAMIC)
+        tensors = tuple(example[name] for name in inputs)
+        program = torch.export.export(WithHead().eval(), tensors, dynamic_shapes=((any_shape,) * len(inputs),))
+        graph = openvino.convert_model(program)
     _soften_masks(openvino, graph)
     openvino.save_model(graph, folder / GRAPH_FILE)
 

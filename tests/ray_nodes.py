@@ -63,6 +63,6 @@ def two_nodes():
         with psutil.Popen(command, env=env, cwd=scratch, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as starter:
             try:
                 address, raylets = json.loads(next(line for line in starter.stdout if line.startswith(b'["')))
-                yield address, list(map(Node, homes, raylets))
+                yield address, list(map(Node, homes, raylets, strict=True))
             finally:
                 kill_with_children(starter)

@@ -372,10 +372,7 @@ NOT_OURS = re.compile("test_missing_capability|(prompts|resources|resources/temp
 )
 def test_the_generic_scenarios_of_the_conformance_suite_pass(team, version, scenarios):
     """The suite cannot send a token, so a relay adds one. Only its alpha knows the revision 2026-07-28."""
-    node = program("node", "conda-forge's nodejs=24")
-    if int(subprocess.check_output([node, "--version"], text=True)[1:].partition(".")[0]) < 24:
-        pytest.skip("Needs Node.js 24, from conda-forge's nodejs=24")
-    npx, token = program("npx", "Node.js"), team.member(f"suite-{version}", "staff", write=True).token
+    npx, token = program("npx", "Node.js 26"), team.member(f"suite-{version}", "staff", write=True).token
 
     class Relay(Quiet):
         def do_POST(self):

@@ -16,7 +16,7 @@ from support import MODEL, PAGES, write_files
 
 pytestmark = pytest.mark.slow
 
-RUN_ELSEWHERE = re.compile(r"python3 -m venv|pip install|benchmarks/|tests/|--ray |^claude ")
+RUN_ELSEWHERE = re.compile(r" -m venv|pip install|benchmarks/|tests/|--ray |^claude ")
 """By .ci/run, by hand, or by test_cluster.py. The last is another maker's program."""
 QUESTIONS = "query,document\nmoney back,billing/refunds.md\nrolling back,ops/deploy.md\ntomato sauce,kitchen.txt\n"
 

@@ -4,7 +4,6 @@ import json
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import TypeAlias
 
 from whyrank.errors import InvalidInputError, NotAllowedError
 from whyrank.globs import IgnoreList
@@ -97,7 +96,7 @@ class Exclusion:
 
     @staticmethod
     @lru_cache(maxsize=64)
-    def from_json(text: str) -> "Exclusion":
+    def from_json(text: str) -> Exclusion:
         rules, root = json.loads(text)
         return Exclusion(tuple((base, tuple(globs)) for base, globs in rules), root)
 
@@ -119,11 +118,11 @@ class Part:
     def holds(self, source: int, document: str) -> bool:
         return source == self.source and is_under(document, self.prefix) and not self.exclusion.matches(document)
 
-    def narrowed(self, prefix: str) -> "Part":
+    def narrowed(self, prefix: str) -> Part:
         return replace(self, prefix=prefix)
 
 
-Scope: TypeAlias = tuple[Part, ...]
+type Scope = tuple[Part, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -139,7 +138,7 @@ class View:
     foreign: frozenset[int] = frozenset()
     """Other writers' sources. Their ids and fields must not change what the caller's names mean."""
 
-    def within(self, parts: Iterable[Part]) -> "View":
+    def within(self, parts: Iterable[Part]) -> View:
         return View(self.caller, tuple(parts), self.audiences, self.namesakes, self.foreign)
 
     def name_of(self, source: Source) -> str:
@@ -161,7 +160,7 @@ class View:
         return tuple(sorted({part.source for part in self.scope}))
 
     @property
-    def indexed(self) -> "View":
+    def indexed(self) -> View:
         kept = [part for part in self.scope if not part.is_live]
         return self if len(kept) == len(self.scope) else self.within(kept)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from os import PathLike, fspath
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, FiniteFloat, ValidationError
 from pydantic_core import from_json, to_json
@@ -208,10 +208,9 @@ class EvalArguments(TuneArguments):
     html: Name | None = Field(None, description="Write a report to this file.")
 
 
-Model = TypeVar("Model", bound=BaseModel)
-
-
-def parse(model: type[Model], values: Mapping[str, Any], noun: str = "argument", context: object = None) -> Model:
+def parse[Model: BaseModel](
+    model: type[Model], values: Mapping[str, Any], noun: str = "argument", context: object = None
+) -> Model:
     """Validate `values`. A null counts as absent, since some hosts send one for each optional argument."""
     if unknown := [name for name in values if name not in model.model_fields]:
         raise InvalidInputError(f"Unknown {noun} {choices(unknown)}. Valid ones: {choices(model.model_fields)}.")

@@ -5,15 +5,11 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from functools import partial
-from typing import TypeVar
 
 LOOK_SECONDS = 0.5
 
-Given = TypeVar("Given")
-Result = TypeVar("Result")
 
-
-def in_background(work: Callable[[], Result], name: str) -> Future[Result]:
+def in_background[Result](work: Callable[[], Result], name: str) -> Future[Result]:
     future = Future[Result]()
 
     def run() -> None:
@@ -26,7 +22,9 @@ def in_background(work: Callable[[], Result], name: str) -> Future[Result]:
     return future
 
 
-def side_by_side(work: Callable[[Given], Result], items: Iterable[Given], at_once: int) -> Iterator[Result]:
+def side_by_side[Given, Result](
+    work: Callable[[Given], Result], items: Iterable[Given], at_once: int
+) -> Iterator[Result]:
     """Like `map`, with up to `at_once` items under way."""
     started = deque[Future[Result]]()
     for item in items:

@@ -71,7 +71,7 @@ class Config:
     def latest_text(self) -> str | None:
         try:
             return self.named.read_text("utf-8-sig") if self.named else self.text
-        except (OSError, UnicodeDecodeError):
+        except OSError, UnicodeDecodeError:
             return None
 
     def is_outdated(self) -> bool:

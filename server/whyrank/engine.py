@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from types import TracebackType
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 from whyrank.access import OWNER, Caller, View, check_reader
 from whyrank.analysis.language import ENGLISH
@@ -93,7 +93,7 @@ from whyrank.sync.syncer import Syncer
 from whyrank.sync.targets import existing_path
 from whyrank.watching import Watcher
 
-StrPath: TypeAlias = str | os.PathLike[str]
+type StrPath = str | os.PathLike[str]
 
 SERVER_MODEL_WAIT = 0.25
 """Seconds for which a server's hybrid search waits for the model before it answers by keyword."""

@@ -1,6 +1,6 @@
 """What `evaluate` and `tune` return."""
 
-from typing_extensions import TypedDict
+from typing import TypedDict
 
 from whyrank.replies import Tuning
 

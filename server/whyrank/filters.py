@@ -10,7 +10,7 @@ from datetime import UTC, datetime, timedelta
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from itertools import product
-from typing import Literal, TypeAlias
+from typing import Literal
 from unicodedata import normalize
 
 from whyrank.durations import SECONDS_A_DAY
@@ -35,7 +35,7 @@ LOCAL_DAYS = ("%Y-%m", "%d.%m.%Y", "%Y/%m/%d", "%d %b %Y", "%d %B %Y", "%b %d, %
 HAS_A_YEAR = re.compile(r"\d{4}-\d\d|\d{4}/\d\d?/\d\d?|[\w., ]{4,14}[. ]\d{4}")
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
-Kind: TypeAlias = Literal["instant", "number", "text"]
+type Kind = Literal["instant", "number", "text"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,13 +47,13 @@ class Value:
     instant: float | None
 
     @classmethod
-    def of(cls, value: Scalar) -> "Value":
+    def of(cls, value: Scalar) -> Value:
         text = normalize("NFC", str(value).strip())
         number = float(text) if NUMBER.fullmatch(text) else math.nan
         return cls(text.casefold(), number if math.isfinite(number) else None, _instant(text))
 
     @classmethod
-    def of_field(cls, value: Scalar) -> "Value":
+    def of_field(cls, value: Scalar) -> Value:
         """A stored value may also be written as spreadsheets write it, where that can mean only one thing."""
         plain = cls.of(value)
         if plain.number is not None or plain.instant is not None or not MAY_BE_LOCAL.fullmatch(plain.text):
@@ -78,7 +78,7 @@ class Condition:
         """What its value is compared as."""
         return "instant" if self.period else "text" if self.value.number is None else "number"
 
-    def with_prefixes(self, prefixes: Sequence[str]) -> list["Condition"]:
+    def with_prefixes(self, prefixes: Sequence[str]) -> list[Condition]:
         """A path may count from its source, or from any of these folders in it."""
         if self.field != "path" or self.is_ordering:
             return [self]
@@ -178,5 +178,5 @@ def _instant(text: str) -> float | None:
     try:
         moment = datetime.fromisoformat(text.upper())
         return (moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return None

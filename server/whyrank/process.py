@@ -7,14 +7,11 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import TypeVar
 
 BACKGROUND_NICENESS = 10
 
-Result = TypeVar("Result")
 
-
-def at_low_priority(work: Callable[[], Result]) -> Result:
+def at_low_priority[Result](work: Callable[[], Result]) -> Result:
     """In a thread of its own, since a priority cannot be raised again."""
     with ThreadPoolExecutor(1, "whyrank-low", lower_priority) as thread:
         return thread.submit(work).result()

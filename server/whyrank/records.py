@@ -3,14 +3,14 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
-Scalar: TypeAlias = str | bool | int | float
-Metadata: TypeAlias = Mapping[str, Scalar | list[Scalar] | None]
-Format: TypeAlias = Literal["markdown", "text", "code", "pages", "slides", "rows"]
-Outcome: TypeAlias = Literal["added", "updated", "unchanged"]
-Stage: TypeAlias = Literal["reading", "model", "embedding", "searching", "sweeping"]
-Progress: TypeAlias = Callable[[Stage, int, int], None]
+type Scalar = str | bool | int | float
+type Metadata = Mapping[str, Scalar | list[Scalar] | None]
+type Format = Literal["markdown", "text", "code", "pages", "slides", "rows"]
+type Outcome = Literal["added", "updated", "unchanged"]
+type Stage = Literal["reading", "model", "embedding", "searching", "sweeping"]
+type Progress = Callable[[Stage, int, int], None]
 """Called with the stage, the units done and the units in all."""
 
 
@@ -87,7 +87,7 @@ class Checkpoint:
     """So does one if this is set."""
 
 
-Found: TypeAlias = Entry | Document | File | Skipped | Deleted
+type Found = Entry | Document | File | Skipped | Deleted
 """What a source can say of one document."""
 
 

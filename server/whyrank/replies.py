@@ -1,18 +1,17 @@
 """What each operation returns: plain dictionaries, the same for the tools, `--json` and the Python API."""
 
-from typing import Literal, NotRequired, TypeAlias
+from typing import Literal, NotRequired, TypedDict
 
 import pydantic_core
-from typing_extensions import TypedDict
 
 from whyrank.records import Metadata
 
 BYTES_A_TOKEN = 3
 """Low for English prose and about right for JSON, code and Chinese, so that a budget holds for all of them."""
 
-Match: TypeAlias = Literal["strong", "weak", "none"]
-JobState: TypeAlias = Literal["running", "done", "failed"]
-LostAt: TypeAlias = Literal[
+type Match = Literal["strong", "weak", "none"]
+type JobState = Literal["running", "done", "failed"]
+type LostAt = Literal[
     "not_indexed", "skipped", "filter", "candidates", "fusion", "rerank", "duplicate", "per_document", "budget"
 ]
 

@@ -8,14 +8,12 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 
 from whyrank.worker import EXIT_OUT_OF_TIME
 
 WATCH_SECONDS = 0.05
 IDLE_SECONDS = 20
-
-Result = TypeVar("Result")
 
 
 class LimitError(Exception):
@@ -55,12 +53,12 @@ class Workers:
         self._lock = threading.Lock()
         self._is_watched = False
 
-    def call(self, function: Callable[..., Result], *arguments: object) -> Result:
+    def call[Result](self, function: Callable[..., Result], *arguments: object) -> Result:
         """Raises what the function raises, `LimitError`, or `ChildProcessError` if the worker died otherwise."""
         worker, started = self._take(), time.monotonic()
         try:
             reply: Result = worker.exchange((self.most_seconds, function.__module__, function.__name__, arguments))
-        except (EOFError, OSError, pickle.UnpicklingError):
+        except EOFError, OSError, pickle.UnpicklingError:
             worker.end()
             raise self._cause_of_death(worker, time.monotonic() - started) from None
         except BaseException:  # Its reply would reach the next caller.

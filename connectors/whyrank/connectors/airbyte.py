@@ -178,7 +178,7 @@ def _message(line: bytes) -> Json | None:
     """Other output is allowed, and means nothing. A message that is cut short would be a record lost."""
     try:
         message = json.loads(line)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         if line.replace(b" ", b"").startswith(b'{"type":"RECORD"'):
             raise SourceError("It wrote a record that is not valid JSON.") from None
         return None

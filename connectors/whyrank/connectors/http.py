@@ -135,5 +135,5 @@ def seconds_to_wait(status: int, headers: Mapping[str, str]) -> float | None:
 def _instant(text: str | None) -> float | None:
     try:
         return parsedate_to_datetime(text or "").timestamp()
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return None

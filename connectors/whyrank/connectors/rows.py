@@ -106,6 +106,6 @@ def readers_in(value: object) -> tuple[str, ...] | None:
     if isinstance(value, str):
         try:  # Databases without arrays hold them as JSON.
             value = json.loads(value) if value.startswith("[") else BETWEEN_READERS.split(value.strip().strip("{}"))
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             return ()
     return tuple(reader for reader in value if reader and isinstance(reader, str)) if isinstance(value, list) else ()

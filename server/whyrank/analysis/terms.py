@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from itertools import chain, islice, pairwise
 from operator import itemgetter
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import regex
 from tantivy import Filter, TextAnalyzerBuilder, Tokenizer
@@ -73,7 +73,7 @@ class Compound(NamedTuple):
     """Forms with their separators: the whole, and the names, versions, dates and path endings in it."""
 
 
-Terms: TypeAlias = tuple[tuple[str, ...], tuple[str, ...]]
+type Terms = tuple[tuple[str, ...], tuple[str, ...]]
 """Those in order, and the extra ones."""
 
 

@@ -20,7 +20,7 @@ def code_sections(text: str, grammar: str, size: int) -> list[Section]:
     """A definition of up to `size` characters stays whole. A longer one is split at those inside it."""
     try:
         found = PARSERS.call(find_marks, text.encode(), grammar, size) if len(text) <= LARGEST_PARSED else []
-    except (LimitError, ChildProcessError):  # It is then split between paragraphs.
+    except LimitError, ChildProcessError:  # It is then split between paragraphs.
         found = []
     starts = [0, *accumulate(len(line) + 1 for line in text.split("\n"))]
     marks = [Mark(0, ())]

@@ -53,4 +53,4 @@ def _comparison_lines(comparison: Comparison) -> Iterator[str]:
 def _table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
     for name, *cells in rows:
-        yield "  ".join([name.ljust(first), *map(str.rjust, cells, widths)]).rstrip()
+        yield "  ".join([name.ljust(first), *map(str.rjust, cells, widths, strict=True)]).rstrip()

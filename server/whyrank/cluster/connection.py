@@ -7,15 +7,13 @@ import re
 import socket
 from collections.abc import Callable, Iterator, Sequence
 from importlib.metadata import version
-from typing import Any, TypeVar
+from typing import Any
 
 from whyrank.errors import ClusterError, InvalidInputError
 from whyrank.text import single_line
 
 ADDRESS = re.compile(r"(?:\[(?P<ipv6>[0-9a-fA-F:.]+)\]|(?P<host>[\w.-]+)):(?P<port>[0-9]{1,5})")
 CONNECT_SECONDS = 5
-
-Result = TypeVar("Result")
 
 
 class Cluster:
@@ -53,7 +51,7 @@ class Cluster:
             raise ClusterError("The Ray cluster has no CPUs. Add a node that has some.")
         return cpus
 
-    def map(
+    def map[Result](
         self, start: Callable[[], Callable[[Any], Result]], items: Sequence[object], actors: int = 0, **needs: float
     ) -> Iterator[tuple[int, Result]]:
         """Each item's position and result, in any order. What a worker had begun when it died is done again.

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import product
 from sqlite3 import Row
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
 
 from whyrank.access import View
@@ -24,11 +24,11 @@ from whyrank.retrieval.reranking import Patience
 from whyrank.retrieval.search import Searcher
 from whyrank.stores.selection import in_view
 
-Setting: TypeAlias = Mapping[str, Any]
+type Setting = Mapping[str, Any]
 """Arguments of search."""
-Run: TypeAlias = dict[str, list[str]]
+type Run = dict[str, list[str]]
 """For each query's id, its documents in order."""
-Qrels: TypeAlias = dict[str, dict[str, int]]
+type Qrels = dict[str, dict[str, int]]
 
 ENDLESS = Patience(None, None)
 LEAST_DEPTH = 10

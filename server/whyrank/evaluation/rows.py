@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from whyrank.errors import InvalidInputError
 from whyrank.tables import DELIMITERS, is_quoted
@@ -21,7 +21,7 @@ NOT_IN_A_NAME = re.compile(r"[\W_]|\d+$")
 ABOVE_JSON = re.compile(r"\A(?:\s*(?:#|//|```).*\n)*+(?=\s*[{\[])|```\s*\Z")
 """Comments, and the fence of text that was copied from a chat."""
 
-Aliases: TypeAlias = Mapping[str, Sequence[str]]
+type Aliases = Mapping[str, Sequence[str]]
 """For each of our columns, what people call it, likeliest first."""
 
 

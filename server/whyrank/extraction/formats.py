@@ -41,7 +41,7 @@ def extract(content: Content) -> Extracted:
         return Extracted("")
     try:
         extracted = _read(content)
-    except (RefusedError, ImportError, MemoryError):
+    except RefusedError, ImportError, MemoryError:
         raise
     except RecursionError:
         raise RefusedError("nested too deeply") from None

@@ -42,7 +42,7 @@ def _indented(text: str) -> str:
         for piece in json.JSONEncoder(indent=2).iterencode(json.loads(clean(text))):
             if (room := room - indented.write(piece)) < 0:
                 return text
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return text
     return indented.getvalue() + "\n"
 
@@ -65,7 +65,7 @@ def _front_matter_fields(text: str, extension: str) -> Metadata:
     try:
         # The base loader keeps every value as written, where YAML's own rules would turn `no` and `3.10` into others.
         values = tomllib.loads(block["toml"]) if block["toml"] else _typed(yaml.load(block["yaml"], yaml.BaseLoader))
-    except (ValueError, yaml.YAMLError, RecursionError):
+    except ValueError, yaml.YAMLError, RecursionError:
         return {}  # It is still searched as text.
     fields = as_fields(values) if isinstance(values, dict) else {}
     fields.pop("path", None)  # Filters on these two must go on selecting the file.

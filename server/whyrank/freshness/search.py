@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
-from typing import TypeAlias
 
 from whyrank.access import Caller, Part, Scope, View
 from whyrank.arguments import SearchArguments
@@ -37,7 +36,7 @@ VECTOR_SECONDS = 0.25
 """What a server's hybrid search waits for the vectors of what it pulled."""
 LOOK_AHEAD = 4
 
-Told: TypeAlias = Callable[[Trace], list[int]]
+type Told = Callable[[Trace], list[int]]
 """The documents, besides the hits, that a reply will say something of."""
 
 

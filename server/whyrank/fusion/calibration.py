@@ -2,12 +2,12 @@
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-Floats: TypeAlias = NDArray[np.floating]
+type Floats = NDArray[np.floating]
 
 LEAST_DISTANCE = 0.01
 """Of the distance between unrelated texts. It keeps rounding noise among near-copies from passing for evidence."""
@@ -70,7 +70,7 @@ class Background(NamedTuple):
     spread: float
 
     @classmethod
-    def of(cls, closeness: Floats) -> "Background":
+    def of(cls, closeness: Floats) -> Background:
         count = len(closeness)
         mean, variance = (float(closeness.mean()), float(closeness.var())) if count else (0.0, 0.0)
         return cls(mean, math.sqrt((count * variance + PRIOR_PASSAGES * USUAL_SPREAD**2) / (count + PRIOR_PASSAGES)))

@@ -3,14 +3,14 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from itertools import chain, count, repeat
-from typing import Literal, NamedTuple, TypeAlias, overload
+from typing import Literal, NamedTuple, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
 from whyrank.fusion.calibration import Floats
 
-Method: TypeAlias = Literal["calibrated", "rrf", "convex", "raw"]
+type Method = Literal["calibrated", "rrf", "convex", "raw"]
 
 CONVINCING_EVIDENCE = 0.5
 """The share of the query that a passage must hold to earn the full stand-in for a list still to come."""
@@ -86,12 +86,12 @@ class Fusion(Sequence[Fused]):
             return [self[each] for each in range(*at.indices(len(self)))]
         return Fused(self.ids.item(at), self.scores.item(at), self._signals)
 
-    def plus(self, *added: tuple[Signal, Floats]) -> "Fusion":
+    def plus(self, *added: tuple[Signal, Floats]) -> Fusion:
         """The only way to change a score, so that none goes unexplained. The values go with `ids`."""
         scores = sum((values for _, values in added), self.scores)
         return Fusion(self.ids, scores, (*self._signals, *(signal for signal, _ in added)))
 
-    def plus_parts(self, name: str, parts: Mapping[int, Contribution]) -> "Fusion":
+    def plus_parts(self, name: str, parts: Mapping[int, Contribution]) -> Fusion:
         values = np.array([parts[id_].value if id_ in parts else 0.0 for id_ in self.ids.tolist()])
         return self.plus(
             (Signal(name, {id_: part.rank for id_, part in parts.items() if part.rank}, parts.get), values)

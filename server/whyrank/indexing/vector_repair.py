@@ -20,7 +20,7 @@ TABLE_REFILLED = "The vector table was missing or damaged, so it was filled agai
 Given = ParamSpec("Given")
 
 
-def mending(work: Callable[Concatenate[Index, Given], None]) -> Callable[Concatenate[Index, Given], None]:
+def mending[**Given](work: Callable[Concatenate[Index, Given], None]) -> Callable[Concatenate[Index, Given], None]:
     """If the table is damaged, it is filled again from the copy."""
 
     @wraps(work)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from whyrank.models.graph import batches_by_length
 from whyrank.models.spec import ModelSpec, Role
 
-Vectors: TypeAlias = NDArray[np.float32]
+type Vectors = NDArray[np.float32]
 
 
 class Piece(NamedTuple):

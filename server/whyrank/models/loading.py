@@ -11,7 +11,7 @@ import time
 from abc import ABC, abstractmethod
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from whyrank.background import interruptibly
 from whyrank.errors import ClosedError, ModelError, UnknownModelError
@@ -36,14 +36,12 @@ from whyrank.text import single_line
 HEAD_START_SECONDS = 0.02
 """For the compiler to get under way, which needs Python's lock only to begin."""
 
-ItsSpec = TypeVar("ItsSpec", bound=Spec)
-Loaded = TypeVar("Loaded")
 
 log = logging.getLogger(__name__)
 _prepared_again: set[Path] = set()
 
 
-class _Loading(ABC, Generic[ItsSpec, Loaded]):
+class _Loading[ItsSpec: Spec, Loaded](ABC):
     """Starts loading at once. With `outlives_us`, a first download goes on after this process has ended."""
 
     _spec_type: type[ItsSpec]

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
-from typing import Literal, TypeAlias, get_args
+from typing import Literal, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,7 +36,7 @@ QUERY_STEP = 16
 LARGE_TOKENIZER_BYTES = 3_000_000
 HAS_INTEGER_KERNELS = platform.machine().lower() in ("x86_64", "amd64")
 
-Job: TypeAlias = Literal["short query", "query", "document"]
+type Job = Literal["short query", "query", "document"]
 
 
 class OpenVinoRuntime:
@@ -52,7 +52,7 @@ class OpenVinoRuntime:
         """Loading a large tokenizer holds Python's lock for half a second. `before_stall` may put that off."""
         self._folder, self._spec, self._cores = folder, spec, cores
         self._graphs: dict[Job, Graph] = {}
-        self._compiling: dict[Job, threading.Lock] = {job: threading.Lock() for job in get_args(Job)}
+        self._compiling: dict[Job, threading.Lock] = {job: threading.Lock() for job in get_args(Job.__value__)}
         self._overflows = False
         self._streams = ThreadPoolExecutor(cores or MOST_STREAMS, "whyrank-embed")
         import_openvino()

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike, NDArray
 from whyrank.models.graph import GRAPH_FILE, INTEGER_GRAPH_FILE, SHORT_GRAPH_FILE, SHORT_TOKENS, import_openvino
 from whyrank.models.rewrites import pool_early, separate_gates, weights_of
 
-Floats: TypeAlias = NDArray[np.float32]
+type Floats = NDArray[np.float32]
 
 GREATEST = 127
 HEADROOM = 1.1

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +16,7 @@ from whyrank.models.graph import GRAPH_FILE, MOST_STREAMS, TOKENIZER_FILE, Graph
 from whyrank.models.samples import QUESTIONS_AND_ANSWERS
 from whyrank.models.spec import RerankerSpec
 
-Logits: TypeAlias = NDArray[np.float32]
+type Logits = NDArray[np.float32]
 
 BATCH_TOKENS = 512
 TORCH_BATCH = 4

@@ -176,7 +176,7 @@ class ServerRuntime:
             vectors = np.stack([_numbers(item["embedding"]) for item in items])
             if vectors.shape[:-1] != (len(texts),) or not np.isfinite(vectors).all() or not vectors.any(axis=1).all():
                 raise ValueError
-        except (ValueError, KeyError, TypeError, AttributeError):
+        except ValueError, KeyError, TypeError, AttributeError:
             problem = "did not answer with a vector for each text. Its url usually ends in /v1"
             raise ModelError(f"The embedding server at {self._host} {problem}.") from None
         if self.probe is not None and vectors.shape[1] != len(self.probe):

@@ -6,7 +6,7 @@ import os
 import re
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import ClassVar, Literal, Self, TypeAlias
+from typing import ClassVar, Literal, Self
 
 from whyrank.config import cache_folder
 from whyrank.errors import UnknownModelError
@@ -33,8 +33,8 @@ QUIET_LIBRARIES = {
     "TRANSFORMERS_VERBOSITY": "error",
 }
 
-Kind: TypeAlias = Literal["model", "reranker"]
-Role: TypeAlias = Literal["query", "document"]
+type Kind = Literal["model", "reranker"]
+type Role = Literal["query", "document"]
 
 DEFAULTS = {"model": DEFAULT_MODEL, "reranker": DEFAULT_RERANKER}
 USUAL_PUBLISHERS = {"model": "sentence-transformers", "reranker": "cross-encoder"}

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -9,7 +10,6 @@ from tantivy import Occur, Query
 
 from whyrank.analysis.query import Clause, heading_clauses, matching_spans, parse_query, verbatim_clause
 from whyrank.fusion.calibration import COMMON_WORDING
-from whyrank.lazy import lazy
 from whyrank.retrieval.snapshot import Selection, Snapshot
 from whyrank.stores.bm25 import idf
 from whyrank.stores.keywords import any_id, terms_query, within
@@ -49,15 +49,15 @@ class KeywordList:
     def for_query(self, query: str) -> Self:
         return type(self)(self._snapshot, query, self._allowed, self._background)
 
-    @lazy
+    @cached_property
     def clauses(self) -> list[WeighedClause]:
         return [self._weigh(clause) for clause in parse_query(self._text, self._languages)]
 
-    @lazy
+    @cached_property
     def weightiest_first(self) -> list[WeighedClause]:
         return sorted(self.clauses, key=lambda weighed: -weighed.importance)
 
-    @lazy
+    @cached_property
     def full_score(self) -> float:
         """What a passage of average length scores if it holds each clause once.
 
@@ -72,7 +72,7 @@ class KeywordList:
         """How many words that no passage holds would tell as much as the query."""
         return self.full_score / idf(0, max(1, len(self._background.rows)))
 
-    @lazy
+    @cached_property
     def singled_out(self) -> dict[str, Holders]:
         """The few passages that hold the query as it was written, and those that it heads, by the score's part."""
         heading = next((clause for clause in heading_clauses(self._text) if self._weigh(clause).query), None)
@@ -139,7 +139,7 @@ class KeywordList:
                 scores[passage][label] = scores[passage].get(label, 0.0) + score
         return scores
 
-    @lazy
+    @cached_property
     def _query(self) -> Query | None:
         clauses = [(Occur.Should, weighed.query) for weighed in self.clauses if weighed.query]
         return Query.boolean_query(clauses) if clauses else None

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain
 
 from whyrank.arguments import SearchArguments
@@ -9,7 +10,6 @@ from whyrank.fusion.calibration import Constants, Trust, keyword_trust, vector_t
 from whyrank.fusion.fuse import Contribution, Fusion, Method, RankedList, fuse
 from whyrank.fusion.live import with_live_ranks
 from whyrank.fusion.support import with_support
-from whyrank.lazy import lazy
 from whyrank.retrieval.candidates import Candidates
 from whyrank.retrieval.keyword_list import KeywordList
 from whyrank.retrieval.vector_list import VectorList
@@ -55,7 +55,7 @@ class Ranking:
         scale = 2 if self.method == "calibrated" else 1  # So that 0.5 is the default there too.
         return scale * (1 - alpha), scale * alpha
 
-    @lazy
+    @cached_property
     def trust(self) -> Trust | None:
         if self.vector is None or self.method != "calibrated":
             return None

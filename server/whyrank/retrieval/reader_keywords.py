@@ -5,10 +5,10 @@ only proposes candidates. Each is scored anew from whole numbers that no hidden 
 """
 
 from collections.abc import Sequence
+from functools import cached_property
 
 from tantivy import Query
 
-from whyrank.lazy import lazy
 from whyrank.retrieval.keyword_list import KeywordList, WeighedClause
 from whyrank.stores.keywords import any_id, within
 
@@ -46,11 +46,11 @@ class ReaderKeywordList(KeywordList):
         saturations = self._reader.saturations(query, weight, count, self._mean_length)
         return {passage: weight * saturation for passage, saturation in saturations.items()}
 
-    @lazy
+    @cached_property
     def _mean_length(self) -> float:
         return self._statistics.mean_length
 
-    @lazy
+    @cached_property
     def _greatest_gain(self) -> float:
         """By which a score can rise under the reader's mean length."""
         counted = next((w.query for w in self.clauses if w.query and w.clause.is_counted), None)

@@ -4,7 +4,8 @@ import threading
 from collections import deque
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, TypeAlias
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +15,6 @@ from whyrank.access import View
 from whyrank.analysis.language import ENGLISH
 from whyrank.analysis.query import Clause
 from whyrank.filters import Condition
-from whyrank.lazy import lazy
 from whyrank.retrieval.fields import comparison_notes, exclusion_notes
 from whyrank.stores.catalog import Db, State, integer_columns
 from whyrank.stores.index import Index
@@ -23,8 +23,8 @@ from whyrank.stores.selection import all_of, in_view, meeting, readable
 from whyrank.stores.spaces import Space, active_space, waiting_slots
 from whyrank.stores.vector_copy import NO_VECTORS, Matrix
 
-Integers: TypeAlias = NDArray[np.int64]
-Flags: TypeAlias = NDArray[np.bool_]
+type Integers = NDArray[np.int64]
+type Flags = NDArray[np.bool_]
 
 FEWEST_SELECTIONS_KEPT, MOST_SELECTIONS_KEPT, SELECTED_ROWS_KEPT = 8, 512, 12_000_000
 SNAPSHOTS_KEPT = 3
@@ -40,7 +40,7 @@ class Statistics:
         self.clauses: dict[Clause, Any] = {}
         """As the keyword list weighed them. Counting a common word reads all of its passages."""
 
-    @lazy
+    @cached_property
     def mean_length(self) -> float:
         return self.reader.mean_length(self._among or Query.all_query())
 
@@ -77,11 +77,11 @@ class Selection:
         self._statistics[:] = [known := known or Statistics(reader, self.keyword_filter)]
         return known
 
-    @lazy
+    @cached_property
     def rows(self) -> Integers:
         return np.flatnonzero(self.mask)
 
-    @lazy
+    @cached_property
     def keyword_filter(self) -> Query | None:
         # The keyword index may lead the catalog, and already hold what a reader must not count.
         if len(self.rows) == len(self.mask) and self.is_owners:
@@ -169,12 +169,12 @@ class Snapshot:
     """By row of `passages`."""
     matrix: Matrix
 
-    @lazy
+    @cached_property
     def is_ready(self) -> Flags:
         """The same as `has_vector`, unless the copy was cut short."""
         return self.has_vector & (self.passages.slots < self.matrix.slots)
 
-    @lazy
+    @cached_property
     def lacks_stored_vectors(self) -> bool:
         return not np.array_equal(self.is_ready, self.has_vector)
 

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -11,7 +12,6 @@ from numpy.typing import NDArray
 from whyrank.errors import StorageError
 from whyrank.fusion.calibration import Background, Reading, Scale
 from whyrank.indexing import vectors as upkeep
-from whyrank.lazy import lazy
 from whyrank.models.embedder import EmbeddedQuery, Vectors
 from whyrank.models.spec import ModelSpec
 from whyrank.retrieval.snapshot import Integers, Selection, Snapshot
@@ -47,7 +47,7 @@ class VectorList:
         self._by_slot: NDArray[np.int32] | None = None
         self._tops: dict[int, dict[int, float]] = {}
 
-    @lazy
+    @cached_property
     def background(self) -> Background:
         slots = self._background.slots
         sample = slots[:: max(1, len(slots) // BACKGROUND_SAMPLE)]

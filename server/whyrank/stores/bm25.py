@@ -2,12 +2,11 @@
 
 import math
 from functools import cache
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-Floats: TypeAlias = NDArray[np.floating]
+type Floats = NDArray[np.floating]
 
 K1, B = 1.2, 0.75
 LEAST_ABOVE_ONE = np.nextafter(np.float32(1), np.float32(2))

@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,8 +23,8 @@ CHECKPOINT_TRIES = 300
 STEPS_BETWEEN_CHECKS = 10_000
 DAMAGED = "Nothing can rebuild the catalog. Restore a snapshot, or move the index away and ingest again."
 
-Db: TypeAlias = sqlite3.Connection
-Revision: TypeAlias = Literal["document", "removal", "source", "keyword", "vector"]
+type Db = sqlite3.Connection
+type Revision = Literal["document", "removal", "source", "keyword", "vector"]
 
 
 @dataclass(frozen=True, slots=True)

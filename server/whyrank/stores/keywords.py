@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Sequence
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from tantivy import Occur, Query
 
 from whyrank.errors import DamagedError, StorageError
-from whyrank.lazy import lazy
 from whyrank.stores import bm25
 from whyrank.stores.faults import with_clear_errors
 
@@ -61,7 +60,7 @@ class KeywordIndex:
     def exists(folder: Path) -> bool:
         return (folder / "meta.json").exists()
 
-    def reader(self) -> "KeywordReader":
+    def reader(self) -> KeywordReader:
         """The latest commit."""
         with _with_clear_errors():
             self._index.reload()
@@ -127,7 +126,7 @@ class KeywordReader:
         self.languages = sorted(language for language, _ in searcher.terms_with_prefix("language", ""))
         self._counted_mean_length: float | None = None
 
-    @lazy
+    @cached_property
     def counted_passages(self) -> int:
         """The number in Tantivy's statistics, which count deleted passages until their segment is merged."""
         return sum(self._searcher.doc_freq("language", language) for language in self.languages)

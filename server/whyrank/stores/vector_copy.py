@@ -8,7 +8,7 @@ import os
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numkong
 import numpy as np
@@ -16,9 +16,9 @@ from numpy.typing import NDArray
 
 from whyrank.stores.faults import with_clear_errors
 
-Bytes: TypeAlias = NDArray[np.int8]
-Floats: TypeAlias = NDArray[np.float32]
-Slots: TypeAlias = Sequence[int] | NDArray[np.int64]
+type Bytes = NDArray[np.int8]
+type Floats = NDArray[np.float32]
+type Slots = Sequence[int] | NDArray[np.int64]
 
 FILES = ("upper.i8", "lower.i8")
 ONE = 127 * 256

@@ -4,7 +4,6 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import TypeVar
 
 from whyrank.access import Part, is_under
 from whyrank.connectors.folder import FolderConnector, FolderSettings
@@ -20,15 +19,13 @@ from whyrank.text import single_line, whole
 
 LONGEST_CAUSE = 400
 
-Item = TypeVar("Item")
-
 
 @contextmanager
 def as_source_errors(secrets: Secrets) -> Iterator[None]:
     """The cause is cut off, since a traceback would show what the message hides."""
     try:
         yield
-    except (ClosedError, StorageError):
+    except ClosedError, StorageError:
         raise
     except Exception as error:
         while isinstance(error, ExceptionGroup):
@@ -40,7 +37,7 @@ def as_source_errors(secrets: Secrets) -> Iterator[None]:
         ) from None
 
 
-def guarded(secrets: Secrets, items: Callable[[], Iterable[Item]]) -> Iterator[Item]:
+def guarded[Item](secrets: Secrets, items: Callable[[], Iterable[Item]]) -> Iterator[Item]:
     with as_source_errors(secrets):
         yield from items()
 

@@ -70,7 +70,5 @@ def serve_stdio(engine: Engine, stdout: BinaryIO, *, read_only: bool = False) ->
             await server.run(incoming, outgoing, server.create_initialization_options())
             tasks.cancel_scope.cancel()
 
-    try:
+    with suppress(BrokenPipeError):
         anyio.run(serve)
-    except* BrokenPipeError:
-        pass

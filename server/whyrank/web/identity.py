@@ -3,7 +3,6 @@
 import logging
 import secrets
 from collections.abc import Awaitable, Callable
-from typing import TypeAlias
 
 from mcp.server.auth.middleware.bearer_auth import RequireAuthMiddleware
 from mcp.server.auth.provider import AccessToken
@@ -15,7 +14,7 @@ from whyrank.access import OWNER, Caller
 from whyrank.errors import SourceError, WhyrankError
 from whyrank.tools.operations import NO_INDEX
 
-Identify: TypeAlias = Callable[[str], Awaitable[Caller | None]]
+type Identify = Callable[[str], Awaitable[Caller | None]]
 
 log = logging.getLogger(__name__)
 

@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 from importlib.metadata import version
-from typing import Any, Literal
+from typing import Any, Literal, TypedDict
 
 from pydantic import TypeAdapter
-from typing_extensions import TypedDict
 
 from whyrank.tools.definitions import Definition
 

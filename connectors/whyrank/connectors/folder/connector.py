@@ -45,7 +45,7 @@ class FolderConnector(Connector):
         self.tree, self._parts = tree or Tree(Path(settings.path), settings.globs()), parts or EVERYTHING
 
     @staticmethod
-    def of(settings: FolderSettings, context: Context, tree: Tree, parts: Sequence[Part]) -> "FolderConnector":
+    def of(settings: FolderSettings, context: Context, tree: Tree, parts: Sequence[Part]) -> FolderConnector:
         if settings.reads_rows:
             return ExportConnector(settings, context, tree.with_any_size(EXPORT_TYPES))
         return FolderConnector(settings, context, tree, parts)

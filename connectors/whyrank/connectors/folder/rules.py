@@ -28,7 +28,7 @@ class Ignores:
     """Those written for whyrank. A negation in the others says what to commit, not what to search."""
 
     @classmethod
-    def above(cls, root: Path) -> "Ignores":
+    def above(cls, root: Path) -> Ignores:
         """The rules that a repository around `root` sets for it. None if they ignore `root`, which the user named."""
         ignores = cls()
         top = next((folder for folder in (root, *root.parents) if os.path.lexists(folder / ".git")), root)
@@ -39,7 +39,7 @@ class Ignores:
                     return cls()
         return ignores
 
-    def entering(self, folder: str) -> "Ignores":
+    def entering(self, folder: str) -> Ignores:
         """Raises OSError for an ignore file that cannot be read, since it may name what must stay out."""
         base = os.path.join(folder, "")
         files = (os.path.join(_git_folder(base), "info", "exclude"), *(base + name for name in IGNORE_FILES))

@@ -32,7 +32,7 @@ class Tree:
     streamed_types: frozenset[str] = frozenset()
     """Files of these types may be of any size."""
 
-    def with_any_size(self, types: frozenset[str]) -> "Tree":
+    def with_any_size(self, types: frozenset[str]) -> Tree:
         return replace(self, streamed_types=types)
 
     def walk(self, prefix: str, exclusion: Exclusion) -> Iterator[Entry | Skipped]:
@@ -102,7 +102,7 @@ class Tree:
             path, id_ = os.path.join(path, name), f"{id_}/{name}" if id_ else name
             try:
                 status = os.lstat(path)
-            except (FileNotFoundError, NotADirectoryError):
+            except FileNotFoundError, NotADirectoryError:
                 return None
             if verdict := self._judge(id_, path, status, ignores, exclusion):
                 return verdict

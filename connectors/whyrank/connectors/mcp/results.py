@@ -53,7 +53,7 @@ def _block_items(block: Any) -> list[Any]:
         return []
     try:
         value = json.loads(block.text)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return [block.text]
     return [value] if (items := _items(value, DEEPEST)) is None else items
 

@@ -25,7 +25,7 @@ class AddedPages(Connector):
         self._is_the_users: Mapping[str, bool] = {}
         self._allowed_hosts: Sequence[str] = ()
 
-    def of(self, urls: Mapping[str, bool], allowed_hosts: Sequence[str]) -> "AddedPages":
+    def of(self, urls: Mapping[str, bool], allowed_hosts: Sequence[str]) -> AddedPages:
         """`urls` come with whether the user chose them."""
         narrowed = copy(self)
         narrowed._is_the_users, narrowed._allowed_hosts = urls, allowed_hosts

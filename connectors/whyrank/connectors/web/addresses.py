@@ -21,7 +21,7 @@ def parsed(url: str) -> Any:
     try:
         found = httpx2.URL(url)
         return found if found.scheme in ("http", "https") and found.host and len(url) <= LONGEST_URL else None
-    except (httpx2.InvalidURL, ValueError):
+    except httpx2.InvalidURL, ValueError:
         return None
 
 

@@ -45,7 +45,7 @@ def _loans(
 def _likeness(vectors: Floats, leaders: int) -> Floats:
     """Of each leader to each candidate, from 0 to 1, leaving aside what all the candidates have in common."""
     has_vector = np.vecdot(vectors, vectors) > 0
-    own = vectors - vectors.sum(axis=0) / max(1, np.count_nonzero(has_vector))
+    own = vectors - vectors.sum(axis=0) / max(1, int(np.count_nonzero(has_vector)))
     lengths = np.maximum(np.sqrt(np.vecdot(own, own)), 1e-3)
     scales = has_vector / lengths
     return np.asarray(np.vecdot(own[:leaders, None], own) * scales[:leaders, None] * scales).clip(0, 1)

@@ -132,5 +132,5 @@ def _channel_spans(weights: Floats, peaks: Floats, rows: Floats, is_per_token: b
 
 def _rounded(matrix: Floats) -> tuple[Floats, Floats]:
     """Whole numbers, and the step of each row."""
-    steps = np.abs(matrix).max(axis=1, keepdims=True) / GREATEST + np.float32(1e-30)
+    steps = np.asarray(np.abs(matrix).max(axis=1, keepdims=True) / GREATEST + 1e-30, np.float32)
     return np.rint(matrix / steps), steps

@@ -24,16 +24,11 @@ def weights_of(node: Any) -> NDArray[np.float32] | None:
 def separate_gates(graph: Any) -> None:
     """A layer whose output is cut in two becomes two layers, so that nothing is copied and the gate is fused in."""
     ops = import_openvino().opset13
-    for split in graph.get_ordered_ops():
-        if split.get_type_name() not in ("Split", "VariadicSplit"):
-            continue
-        layer, widths = split.input_value(0).get_node(), [out.get_partial_shape()[-1] for out in split.outputs()]
-        weights = weights_of(layer)
-        if weights is not None and all(width.is_static for width in widths):
-            ends = np.cumsum([width.get_length() for width in widths])
-            if ends[-1] == len(weights):
-                for output, share in zip(split.outputs(), np.split(weights, ends[:-1]), strict=True):
-                    output.replace(ops.matmul(layer.input_value(0), ops.constant(share.copy()), False, True).output(0))
+    for layer in graph.get_ordered_ops():
+        if (weights := weights_of(layer)) is not None and (halves := _halves(layer, len(weights))):
+            for half, share in zip(halves, np.split(weights, 2), strict=True):
+                product = ops.matmul(layer.input_value(0), ops.constant(share.copy()), False, True)
+                half.output(0).replace(product.output(0))
     graph.validate_nodes_and_infer_types()
 
 
@@ -69,6 +64,20 @@ def pool_early(graph: Any) -> None:
 
     picks[0].output(0).replace(of_one_token(picks[0].input_value(0)))
     graph.validate_nodes_and_infer_types()
+
+
+def _halves(layer: Any, width: int) -> list[Any]:
+    """The two slices that `chunk` makes of the layer's output, in order, if nothing else reads it."""
+    nodes = (given.get_node() for given in layer.output(0).get_target_inputs())
+    readers = [node for node in nodes if node.get_type_name() != "ShapeOf"]
+    is_half = (node.get_type_name() == "Slice" and node.output(0).partial_shape[-1] == width // 2 for node in readers)
+    if len(readers) != 2 or width % 2 or not all(is_half):
+        return []
+    return sorted(readers, key=lambda node: not _is_zero(node.input_value(1)))
+
+
+def _is_zero(value: Any) -> bool:
+    return (constant := _constant_behind(value)) is not None and not constant.get_data().any()
 
 
 def _constant_behind(value: Any) -> Any | None:

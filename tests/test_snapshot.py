@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import worlds
-from support import call, catalog_rows, config_file, found, inline, prose, served, whyrank, whyrank_json
+from support import call, catalog_rows, config_file, found, inline, prose, served, wait_until, whyrank, whyrank_json
 from whyrank.access import Caller
 from whyrank.errors import InvalidInputError, NotAllowedError, StorageError
 
@@ -38,12 +38,16 @@ def test_copies_taken_during_writes_each_hold_one_moment(engine, open_engine, tm
         for turn in range(1, 1000):
             if not is_over.is_set():
                 write(turn)
+                written.append(turn)
 
     write(0)
-    is_over = threading.Event()
+    is_over, written = threading.Event(), []
     with ThreadPoolExecutor() as pool:
         writing = pool.submit(keep_writing)
-        copies = [open_engine().snapshot(tmp_path / f"copy-{n}")["path"] for n in range(6)]
+        copies = [open_engine().snapshot(tmp_path / f"copy-{n}")["path"] for n in range(3)]
+        later = len(written) + 2
+        wait_until(lambda: len(written) >= later or writing.done())
+        copies += [open_engine().snapshot(tmp_path / f"copy-{n}")["path"] for n in range(3, 6)]
         is_over.set()
         writing.result()
     turns = set()

@@ -16,8 +16,10 @@ from whyrank.engine import Engine
 from whyrank.models import loading
 from whyrank.models.openvino_runtime import OpenVinoRuntime
 from whyrank.models.spec import ModelSpec, prepared_folder
+from whyrank.models.torch_runtime import configure_libraries
 
 os.environ["NUMBA_DISABLE_JIT"] = "1"  # Compiling ranx takes a minute, for the same results.
+configure_libraries()  # Some tests import them before whyrank does.
 
 HANDBOOK = {
     "billing/refunds.md": (

@@ -164,6 +164,14 @@ def test_an_unknown_model_is_named_and_not_remembered(hub, own_cache, open_engin
     assert open_engine(model=None).status()["model"] == DEFAULT_MODEL
 
 
+def test_a_mirrors_endless_timeout_does_not_break_a_download(hub):
+    code = "from whyrank.models.torch_runtime import configure_libraries; configure_libraries()\n"
+    code += "from huggingface_hub import hf_hub_download; hf_hub_download('nobody/typo', 'config.json')"
+    env = os.environ | {"HF_ENDPOINT": hub.url, "HF_HUB_ETAG_TIMEOUT": "1500000000"}
+    done = subprocess.run([sys.executable, "-c", code], env=env, capture_output=True, text=True)
+    assert "404" in done.stderr and "OverflowError" not in done.stderr
+
+
 def test_an_index_remembers_its_model_and_never_mixes_in_another(engine, open_engine):
     engine.ingest(documents=inline({"memo": "walnut"}))
     assert open_engine(model=None).status()["model"] == open_engine(model="all-MiniLM-L6-v2").status()["model"] == MODEL

@@ -31,7 +31,6 @@ from whyrank.models.spec import (
     EXIT_UNKNOWN_MODEL,
     EXIT_WRONG_KIND,
     PROBE,
-    QUIET_LIBRARIES,
     SAME_VECTOR,
     SPEC_FILE,
     Kind,
@@ -40,7 +39,7 @@ from whyrank.models.spec import (
     Role,
     Spec,
 )
-from whyrank.models.torch_runtime import TorchRuntime, load_reference, plain_tokenizer
+from whyrank.models.torch_runtime import TorchRuntime, configure_libraries, load_reference, plain_tokenizer
 from whyrank.process import drop_from_cache
 
 WIDEST_WINDOW = 2048
@@ -205,7 +204,7 @@ def main(kind: str, name: str, folder_name: str, *flags: str) -> int:
     if "--with-parent" in flags:
         threading.Thread(target=_end_with_parent, daemon=True).start()
     folder = Path(folder_name)
-    os.environ.update(QUIET_LIBRARIES)
+    configure_libraries()
     try:
         with FileLock(folder / "prepare.lock"):
             if not (spec := folder / SPEC_FILE).exists() or f"--replace={spec.stat().st_mtime_ns}" in flags:

@@ -25,13 +25,6 @@ SHORT_PROBE = "When does the first ferry leave the harbour?"
 SAME_VECTOR = 0.995
 EXIT_UNKNOWN_MODEL, EXIT_WRONG_KIND = 3, 4
 """Of the process that prepares a model."""
-QUIET_LIBRARIES = {
-    "HF_HUB_DISABLE_TELEMETRY": "1",
-    "HF_HUB_DISABLE_PROGRESS_BARS": "1",
-    "HF_HUB_DISABLE_UPDATE_CHECK": "1",
-    "DISABLE_SAFETENSORS_CONVERSION": "1",  # Otherwise transformers asks a hosted service to convert old weights.
-    "TRANSFORMERS_VERBOSITY": "error",
-}
 
 type Kind = Literal["model", "reranker"]
 type Role = Literal["query", "document"]

@@ -10,10 +10,27 @@ from tokenizers import Tokenizer
 
 from whyrank.errors import ModelError
 from whyrank.models.embedder import Piece, Vectors
-from whyrank.models.spec import PROBE, QUIET_LIBRARIES, Kind, Role
+from whyrank.models.spec import PROBE, Kind, Role
 from whyrank.text import single_line
 
 DEVICE_VARIABLE = "WHYRANK_DEVICE"
+QUIET_LIBRARIES = {
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "HF_HUB_DISABLE_PROGRESS_BARS": "1",
+    "HF_HUB_DISABLE_UPDATE_CHECK": "1",
+    "DISABLE_SAFETENSORS_CONVERSION": "1",  # Otherwise transformers asks a hosted service to convert old weights.
+    "TRANSFORMERS_VERBOSITY": "error",
+}
+LONGEST_HUB_TIMEOUT = 86_400
+"""Behind a mirror, decades are often set. The hub's client then overflows whenever it has to connect again."""
+
+
+def configure_libraries() -> None:
+    """Before they are imported."""
+    os.environ.update(QUIET_LIBRARIES)
+    for name in ("HF_HUB_ETAG_TIMEOUT", "HF_HUB_DOWNLOAD_TIMEOUT"):
+        if (seconds := os.environ.get(name, "")).isdecimal():
+            os.environ[name] = str(min(int(seconds), LONGEST_HUB_TIMEOUT))
 
 
 def chosen_device() -> str:
@@ -28,7 +45,7 @@ def chosen_device() -> str:
 
 
 def load_reference(name: str, device: str, *, may_download: bool, kind: Kind = "model") -> Any:
-    os.environ.update(QUIET_LIBRARIES)
+    configure_libraries()
     import torch
     from sentence_transformers import CrossEncoder, SentenceTransformer
 

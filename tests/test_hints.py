@@ -35,6 +35,8 @@ def test_a_filter_takes_null_and_what_can_be_read_only_one_way(tickets):
         (["due>14.03.2026"], "c"),
         (["due<=14 Mar 2026"], "ab"),
         (["due<=2025-06"], "a"),
+        (["due=2026-03"], "bc"),
+        (["due!=2026-03"], "a"),
         (["due>2025-12", "due>=2026-03"], "bc"),
     ]:
         assert "".join(sorted(by_keyword(tickets, "walnut", where=where))) == expected, where
@@ -77,7 +79,9 @@ def test_a_name_with_a_place_is_the_passage_there_except_for_forget(indexed_hand
     for name in ("billing/refunds.md:7", "billing/refunds.md:7:12", "billing/refunds.md#L5-L7"):
         assert engine.fetch(name)["title"] == "Refunds > Partial refunds"
         assert engine.explain_ranking("money back", name)["target"]["location"] == "lines 5-7"
-    assert engine.fetch("billing/refunds.md:70")["location"] == "lines 1-7"
+    for name in ("billing/refunds.md:70", "refunds.md:7"):
+        with pytest.raises(NotFoundError, match=r"Did you mean billing/refunds\.md\?"):
+            engine.fetch(name)
     with pytest.raises(NotFoundError):
         engine.forget("billing/refunds.md:7")
 
@@ -125,6 +129,8 @@ def test_path_filters_that_do_not_do_what_was_meant_say_what_would(engine, tmp_p
     assert notes("path!=app/tests/").endswith("try path!~app/tests/**")
     assert notes(f"path!~{root.as_posix()}/app/tests/**").endswith("try path!~app/tests/**")
     assert notes("path!~app/tests/**") == notes("path!~vendor/**") == notes("path~{app/tests/**,app/core/**}") == ""
+    engine.ingest(documents=inline({"ticket": "walnut"}))
+    assert "ticket" not in str(engine.search("walnut", where="path~nowhere/**", sources=["code"])["notes"])
     assert "write them as one: {a,b}" in notes("path~app/tests/**", "path~app/core/**")
 
 

@@ -289,3 +289,14 @@ def test_writes_that_never_pause_still_get_upkeep_and_give_memory_back(engine, i
         engine.ingest(documents=inline({"memo": text}))
     unwiped = "SELECT 1 FROM slots WHERE digest IS NULL AND NOT is_wiped"
     wait_until(lambda: rests and not catalog_rows(index, unwiped), 50)
+
+
+def test_what_an_ingest_names_is_embedded_before_later_writes(open_engine, handbook, tmp_path, index, monkeypatch):
+    monkeypatch.setattr(backlog.Backlog, "wake", lambda self: None)
+    later = write_files(tmp_path / "later", {"a.md": "walnut"})
+    for folder in (handbook, later):
+        open_engine(paths=folder).refresh(wait=0)
+    first = "SELECT text FROM vector_queue JOIN passages USING (slot) ORDER BY priority DESC LIMIT 1"
+    assert catalog_rows(index, first) == [("walnut",)]
+    open_engine(paths=[handbook, later]).ingest(handbook / "kitchen.txt", wait=0)
+    assert catalog_rows(index, first)[0][0].startswith("Simmer")

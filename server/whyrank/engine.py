@@ -259,10 +259,11 @@ class Engine:
         if cluster:
             sync.extractor, sync.starts_embedding = cluster[1], False
             sync.embed = partial(embed_on, cluster[0], self._index, self._models, progress=progress)
+        parts = parts_to_ingest(self._index, registry, arguments, named, globs, sync, confined=confined)
         self._backlog.ask_for_turn()
-        running = self._jobs.start(
-            caller, parts_to_ingest(self._index, registry, arguments, named, globs, sync, confined=confined), sync
-        )
+        if arguments.paths or arguments.sync:
+            self._backlog.put_first(parts)
+        running = self._jobs.start(caller, parts, sync)
         interruptibly(running.is_settled.wait, None if wait is None else arguments.wait)
         with self._reading(caller) as (db, view):
             reply = self._jobs.reply(db, running.job)

@@ -119,7 +119,7 @@ def parse_condition(text: str, field: str | None = None) -> Condition:
             f"The filter {text!r} holds several conditions. Give each as a string of its own: "
             "all must hold, and several = on one field mean any of them. If it is one value, quote it."
         )
-    read = Value.of_field if operator[0] in "<>" else Value.of
+    read = Value.of_field if operator[0] in "<>" or MONTH.fullmatch(literal) else Value.of
     value = read(literal.removeprefix(".") if field == "type" else literal)
     condition = Condition(field, operator, value, operator in ("=", "!=") and value.text == "null" and not quote)
     if condition.is_glob:

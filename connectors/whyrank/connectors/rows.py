@@ -16,7 +16,7 @@ from whyrank.protocol import Document, Settings, Skipped, SourceError
 
 BETWEEN_READERS = re.compile(r"\s*,\s*")
 SECRET_COLUMN = re.compile(
-    r"(?:passw(?:or)?d|passphrase|secret|(?:api|secret|private|access|signing|encryption)[ _-]?key"
+    r"(?:passw(?:or)?d|passphrase|(?<![a-z])pwd|secret|(?:api|secret|private|access|signing|encryption)[ _-]?key"
     r"|(?:access|refresh|auth|api|session|reset|bearer)[ _-]?token)(?:[ _-]?(?:hash|digest|salt|encrypted))?\Z",
     re.IGNORECASE,
 )

@@ -3,6 +3,7 @@
 import re
 
 from whyrank.analysis.terms import name_term, take_apart
+from whyrank.filetypes import KNOWN_TYPES
 
 ASKS_FOR_A_DEFINITION = frozenset(
     {"defined", "definition", "declared", "declaration", "implemented", "implementation", "def", "fn", "func", "struct"}
@@ -12,7 +13,8 @@ KINDS_OF_DEFINITION = frozenset({"class", "function", "method", "interface", "en
 AROUND_A_NAME = ASKS_FOR_A_DEFINITION | KINDS_OF_DEFINITION | {"where", "is", "the", "of", "find", "show"}
 QUALIFIER = re.compile(r"\.|::")
 MOST_WORDS = 8
-LONGEST_EXTENSION = 6
+ENDINGS = KNOWN_TYPES | {"css", "xml", "csv", "sql", "log", "lock", "env", "gz", "com", "org", "net", "io"}
+"""Of files and hosts."""
 
 
 def names_asked_for(query: str) -> list[str]:
@@ -22,7 +24,8 @@ def names_asked_for(query: str) -> list[str]:
     *qualifiers, own = QUALIFIER.split(name)
     if not qualifiers or "/" in name or not own.rstrip("()").isidentifier():
         return [name]
-    may_be_extension = not _is_identifier(own) and not own.istitle() and len(own) <= LONGEST_EXTENSION
+    is_plain_word = not _is_identifier(own) and not own.istitle()
+    may_be_extension = is_plain_word and (len(qualifiers) == 1 or own.lower() in ENDINGS)
     return list(dict.fromkeys([name, f"{qualifiers[-1]}.{own}", *[own] * (not may_be_extension)]))
 
 

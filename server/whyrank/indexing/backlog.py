@@ -20,7 +20,7 @@ from whyrank.process import return_freed_memory
 from whyrank.records import Progress, no_progress
 from whyrank.stores.catalog import read_state
 from whyrank.stores.index import Index
-from whyrank.stores.spaces import Space, active_space, count_queued, has_queued, queued_passages
+from whyrank.stores.spaces import Space, active_space, count_queued, has_queued, put_first, queued_passages
 from whyrank.stores.table_worker import TABLE_WORKERS
 
 POLL_SECONDS = 0.1
@@ -69,6 +69,13 @@ class Backlog:
         """Someone needs this process's vectors, so they go before another's older ones."""
         if time.time() - self._rounds.least_priority > SHORTEST_TURN_SECONDS:
             self._rounds.least_priority = time.time()
+
+    def put_first(self, scope: Scope) -> None:
+        with self._index.catalog.read() as db:
+            is_waiting = has_queued(db, active_space(db).id, scope)
+        if is_waiting:
+            with self._index.catalog.write() as db:
+                put_first(db, scope)
 
     def notes(self) -> list[str]:
         return [WAITING_FOR_TURN] if self._rounds.is_waiting_for_turn else []

@@ -6,6 +6,7 @@ from whyrank.arguments import SearchArguments
 from whyrank.retrieval.candidates import Candidates
 from whyrank.retrieval.choice import Choice
 from whyrank.retrieval.fields import common_values, field_holding, on_known_fields, path_meant
+from whyrank.retrieval.lookup import only_sources
 from whyrank.stores.catalog import Db
 from whyrank.stores.selection import in_scope
 
@@ -22,7 +23,7 @@ def no_match_hint(candidates: Candidates, arguments: SearchArguments, choice: Ch
         return _empty_view(db, view)
     if not len(candidates.allowed.rows):
         hint = "No document passes the filters."
-        conditions = on_known_fields(db, view, arguments.where)
+        conditions, view = on_known_fields(db, view, arguments.where), only_sources(db, view, arguments.sources)
         for condition in [each for each in conditions if each.field == "path" and each.operator in ("=", "~")][:3]:
             if meant := path_meant(db, view, condition):
                 return f"{hint} A path counts from its source's root, so try path~{meant}"

@@ -64,7 +64,8 @@ def find_place(db: Db, view: View, name: str, source: str | None) -> tuple[Row, 
     if found := find_document(db, view, name, source):
         return found
     if (place := WITH_A_PLACE.fullmatch(name)) and (found := find_document(db, view, place["file"], source)):
-        return found[0], passage_at(db, found[0], int(place["number"]))
+        passage = passage_at(db, found[0], int(place["number"]))
+        return (found[0], passage) if passage else None
     page, _, anchor = name.partition("#")
     return find_document(db, view, page, source) if anchor and "://" in page else None
 
@@ -119,14 +120,15 @@ def not_found(db: Db, view: View, name: str, source: str | None) -> NotFoundErro
 
 
 def what_was_meant(db: Db, view: View, name: str) -> str | None:
-    """For a name that differs from ids only in case, lacks the folders in front, or is a folder's."""
+    """For a name in another case, without its folders or with a line past the end, and for a folder."""
 
     def ids_where(test: str, *parameters: object) -> list[str]:
         visible = in_view(view)
         query = f"SELECT key FROM documents AS d WHERE {test} AND {visible.text} ORDER BY key LIMIT ?"
         return [key for (key,) in db.execute(query, (*parameters, *visible.parameters, MOST_SUGGESTIONS))]
 
-    if near := ids_where("substr('/' || key, -?) = ? COLLATE NOCASE", len(name) + 1, f"/{name}"):
+    file = place["file"] if (place := WITH_A_PLACE.fullmatch(name)) else name
+    if near := ids_where("substr('/' || key, -?) = ? COLLATE NOCASE", len(file) + 1, f"/{file}"):
         return f"Did you mean {' or '.join(near)}?"
     if inside := ids_where("instr('/' || key, ?)", f"/{name.removeprefix('./').strip('/')}/"):
         return f"That is a folder. Name a document in it, such as {inside[0]}."

@@ -113,7 +113,7 @@ def _comparison(condition: Condition) -> Sql:
     if period := condition.period:
         start, end = period
         if is_equality:
-            return Sql("instant >= ? AND instant < ?", (start, end))
+            return Sql("(instant >= ? AND instant < ?) OR text = ?", (start, end, value.text))
         return Sql("instant >= ?" if ">" in operator else "instant < ?", (start if operator in (">=", "<") else end,))
     if value.number is None:
         return Sql(f"text {'=' if is_equality else operator} ?", (value.text,))

@@ -1,6 +1,7 @@
 """The catalog's side of the vectors: which model made them, and which are still to come."""
 
 import json
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -78,3 +79,12 @@ def embedded_slots(db: Db, space: int) -> NDArray[np.int64]:
 
 def waiting_slots(db: Db, space: int) -> NDArray[np.int64]:
     return integer_columns(db, ["slot"], "vector_queue WHERE space = ?", (space,))[0]
+
+
+def put_first(db: Db, scope: Scope) -> None:
+    """Ahead of whatever was written later elsewhere."""
+    queued = queued_passages(active_space(db).id, scope)
+    db.execute(
+        f"UPDATE vector_queue SET priority = ? WHERE slot IN (SELECT q.slot {queued.text})",
+        (time.time(), *queued.parameters),
+    )

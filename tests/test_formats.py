@@ -390,7 +390,7 @@ def sections(file):
 
 def test_a_pdfs_bookmarks_title_its_sections_also_after_splitting_anew(engine, tmp_path):
     pages = [
-        "Contents\n10 Files.......2\n10.1 Log files . . . . . 2\nLicence .... 4\nLicence fee .... 3\nFiles .... 3",
+        "Contents\n10 Files.......2\n10.1 Log files . . . . . 2\nLocks and\nother things .... 3\nLicence fee .... 3\nFiles .... 3",
         "CHAPTER TEN\nFILES\nAll about\nlog files.\n10.1 Log  files\n# rotate them\nwalnut",
         "Manual 3\nThey grow.\nzeppelin.\n10.2 Locks and\nother things\npepper",
         "Manual 4\nA.1 Licence\nglacier",

@@ -36,6 +36,8 @@ def test_a_filter_takes_null_and_what_can_be_read_only_one_way(tickets):
         (["due<=14 Mar 2026"], "ab"),
         (["due<=2025-06"], "a"),
         (["due=2026-03"], "bc"),
+        (["due=14.03.2026"], "b"),
+        (["cost=1,500.50"], "b"),
         (["due!=2026-03"], "a"),
         (["due>2025-12", "due>=2026-03"], "bc"),
     ]:

@@ -255,7 +255,8 @@ def test_a_search_does_not_clear_the_failure_of_a_listing(configured, world):
 @on_postgres
 def test_secret_columns_are_left_out_and_an_interval_is_seconds(configured, world, index, tmp_path):
     world.put(1, "A walnut.")
-    columns = """id, 'hunter2' AS password_hash, '{"apiKey": "hunter3", "plan": "gold"}'::jsonb AS meta,
+    columns = """id, 'hunter2' AS password_hash, 'hunter4' AS pwd2,
+        '{"apiKey": "hunter3", "plan": "gold"}'::jsonb AS meta,
         gen_random_uuid() AS api_key, true AS is_secret, 7 AS token_count,
         interval '1 day' AS sla, '; -- ' || $$kept; --$$ AS note"""
     engine = configured({"type": "sql", "url": world.url, "query": f"SELECT {columns} FROM {world.table}; -- it's all"})
@@ -270,7 +271,7 @@ def test_secret_columns_are_left_out_and_an_interval_is_seconds(configured, worl
     }
     assert engine.fetch("1")["metadata"] == fields
     assert b"hunter" not in stored_bytes(index) and b"gold" in stored_bytes(index)
-    assert "unless a flag: api_key, is_secret, password_hash." in str(check(tmp_path / "whyrank.toml"))
+    assert "unless a flag: api_key, is_secret, password_hash, pwd2." in str(check(tmp_path / "whyrank.toml"))
 
 
 @on_sqlite

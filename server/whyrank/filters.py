@@ -54,7 +54,7 @@ class Value:
 
     @classmethod
     def of_field(cls, value: Scalar) -> Value:
-        """A stored value may also be written as spreadsheets write it, where that can mean only one thing."""
+        """A value may also be written as spreadsheets write it, where that can mean only one thing."""
         plain = cls.of(value)
         if plain.number is not None or plain.instant is not None or not MAY_BE_LOCAL.fullmatch(plain.text):
             return plain
@@ -72,6 +72,11 @@ class Condition:
     @property
     def is_ordering(self) -> bool:
         return self.operator[0] in "<>"
+
+    @property
+    def needs_comparable_values(self) -> bool:
+        """Unlike one that may just as well be met by its text, as `path=2026/03/14` is."""
+        return self.is_ordering or bool(self.period and not self.is_glob and DAY.match(self.value.text))
 
     @property
     def kind(self) -> Kind:
@@ -119,8 +124,7 @@ def parse_condition(text: str, field: str | None = None) -> Condition:
             f"The filter {text!r} holds several conditions. Give each as a string of its own: "
             "all must hold, and several = on one field mean any of them. If it is one value, quote it."
         )
-    read = Value.of_field if operator[0] in "<>" or MONTH.fullmatch(literal) else Value.of
-    value = read(literal.removeprefix(".") if field == "type" else literal)
+    value = Value.of_field(literal.removeprefix(".") if field == "type" else literal)
     condition = Condition(field, operator, value, operator in ("=", "!=") and value.text == "null" and not quote)
     if condition.is_glob:
         _spellings(value.text)

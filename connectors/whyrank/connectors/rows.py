@@ -16,8 +16,8 @@ from whyrank.protocol import Document, Settings, Skipped, SourceError
 
 BETWEEN_READERS = re.compile(r"\s*,\s*")
 SECRET_COLUMN = re.compile(
-    r"(?:passw(?:or)?d|passphrase|(?<![a-z])pwd|secret|(?:api|secret|private|access|signing|encryption)[ _-]?key"
-    r"|(?:access|refresh|auth|api|session|reset|bearer)[ _-]?token)(?:[ _-]?(?:hash|digest|salt|encrypted))?\Z",
+    r"(?:passw(?:or)?d|passphrase|(?<![a-z])pwd?|secret|(?:api|secret|private|access|signing|encryption)[ _-]?key"
+    r"|(?:access|refresh|auth|api|session|reset|bearer)[ _-]?token)(?:[ _-]?(?:hash|digest|salt|encrypted))?\d?\Z",
     re.IGNORECASE,
 )
 

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 from whyrank.text import single_line
@@ -88,12 +88,14 @@ def _contents(lines: list[list[str]], bookmarks: Sequence[Bookmark]) -> list[tup
     by_offset = defaultdict(list)
     for listed_on, own in enumerate(lines):
         for at, line in enumerate(own):
-            title, _, number = line.rstrip().rpartition(".")
-            if title.replace(" ", "").endswith("...") and PAGE_NUMBER.fullmatch(number):
-                for page in islice(pages_of.get(_spelling(_numbered(single_line(title))[1]), ()), MOST_NAMESAKES):
-                    by_offset[page - int(number)].append((listed_on, at))
+            end, _, number = line.rstrip().rpartition(".")
+            if end.replace(" ", "").endswith("...") and PAGE_NUMBER.fullmatch(number):
+                for first in range(max(0, at + 1 - MOST_LINES_A_HEADING), at + 1):
+                    title = _numbered(single_line(" ".join([*own[first:at], end])))[1]
+                    for page in islice(pages_of.get(_spelling(title), ()), MOST_NAMESAKES):
+                        by_offset[page - int(number)].append([(listed_on, each) for each in range(first, at + 1)])
     listed = max(by_offset.values(), key=len, default=[])
-    return listed if len(listed) >= FEWEST_IN_CONTENTS else []
+    return list(chain(*listed)) if len(listed) >= FEWEST_IN_CONTENTS else []
 
 
 def _by_spelling(lines: list[str]) -> dict[str, list[_Printed]]:

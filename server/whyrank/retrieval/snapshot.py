@@ -124,8 +124,7 @@ class Passages:
         """A filter passes over values that it cannot compare, or leaves out nothing, and the caller must know."""
         notes = []
         for condition in conditions:
-            is_compared = condition.is_ordering or (condition.period and not condition.is_glob)
-            if is_compared and condition.field != "modified":
+            if condition.needs_comparable_values and condition.field != "modified":
                 notes += self._notes_of(comparison_notes, db, view, condition.field, condition.kind)
             elif condition.field == "path" and condition.operator.startswith("!"):
                 notes += self._notes_of(exclusion_notes, db, view, condition)

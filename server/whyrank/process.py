@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 BACKGROUND_NICENESS = 10
+M_ARENA_MAX, MOST_HEAPS = -8, 4
 
 
 def at_low_priority[Result](work: Callable[[], Result]) -> Result:
@@ -35,3 +36,9 @@ def return_freed_memory() -> None:
     """glibc keeps what was freed in the middle of a heap, which after loading a model is a fifth of the process."""
     if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
         trim(0)
+
+
+def use_few_heaps() -> None:
+    """glibc gives threads up to eight heaps a core, and in time each keeps room for the most that it ever held."""
+    if sys.platform == "linux" and (configure := getattr(ctypes.CDLL(None), "mallopt", None)):
+        configure(M_ARENA_MAX, min(os.cpu_count() or 1, MOST_HEAPS))

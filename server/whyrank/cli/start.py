@@ -8,6 +8,9 @@ from typing import NoReturn
 
 def start() -> NoReturn:
     with importing():
+        from whyrank.process import use_few_heaps
+
+        use_few_heaps()  # Before any library starts a thread.
         from whyrank.cli.main import run
     run()
 
